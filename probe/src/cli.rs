@@ -1,0 +1,48 @@
+//! The command line. Help, the man page and shell completions all come from these definitions.
+
+use clap::{Parser, Subcommand};
+
+use crate::settings::Flags;
+use crate::source::{Request, Source};
+
+/// Lists this host's GPUs and other accelerators. With no command, prints them as a table.
+#[derive(Parser)]
+#[command(
+    name = "gpu-probe",
+    version,
+    after_help = "Exit status: 0 healthy (also with no accelerator), 1 a fault was found, 2 bad usage or setting."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub settings: Flags,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Print the gpu_descr lines that gpu_configuration() would store
+    List {
+        /// tensorflow, nvidia, nvml, nvidia-smi, a family such as amd, all, auto, cpu or none
+        #[arg(default_value = "tensorflow")]
+        source: Source,
+    },
+    /// Print the report as one line of JSON
+    Report {
+        /// Read only what this source's lines need: no sensors, processes or links
+        source: Option<Source>,
+        /// Add the processes that hold each device
+        #[arg(long, conflicts_with = "source")]
+        processes: bool,
+    },
+}
+
+impl Cli {
+    pub fn request(&self) -> Request {
+        match self.command {
+            Some(Command::List { source } | Command::Report { source: Some(source), .. }) => Request::Listing(source),
+            Some(Command::Report { processes: true, .. }) => Request::Processes,
+            _ => Request::Status,
+        }
+    }
+}

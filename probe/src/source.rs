@@ -1,0 +1,110 @@
+//! What a caller can ask for.
+
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::family::{FAMILIES, Family, NVIDIA};
+
+/// How NVIDIA devices are read.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Backend {
+    /// NVML, then nvidia-smi.
+    Either,
+    Nvml,
+    NvidiaSmi,
+}
+
+/// The `source` argument of `gpu_configuration`.
+#[derive(Clone, Copy)]
+pub enum Source {
+    Tensorflow,
+    NvidiaThrough(Backend),
+    Family(&'static Family),
+    All,
+    Auto,
+    Cpu,
+    None,
+}
+
+impl Source {
+    /// Every source under its main name.
+    pub fn all() -> impl Iterator<Item = (&'static str, Source)> {
+        let nvidia = [
+            ("tensorflow", Source::Tensorflow),
+            ("nvml", Source::NvidiaThrough(Backend::Nvml)),
+            ("nvidia-smi", Source::NvidiaThrough(Backend::NvidiaSmi)),
+        ];
+        let families = FAMILIES.iter().map(|family| (family.name, Source::Family(family)));
+        let others = [("all", Source::All), ("auto", Source::Auto), ("cpu", Source::Cpu), ("none", Source::None)];
+        nvidia.into_iter().chain(families).chain(others)
+    }
+
+    pub fn aliases(self) -> &'static [&'static str] {
+        match self {
+            Source::Family(family) => family.aliases,
+            _ => &[],
+        }
+    }
+}
+
+impl FromStr for Source {
+    type Err = String;
+
+    fn from_str(typed: &str) -> Result<Self, String> {
+        let wanted = typed.trim().to_ascii_lowercase();
+        if wanted.is_empty() {
+            return Ok(Source::Tensorflow);
+        }
+        let spellings = || {
+            Source::all().flat_map(|(name, source)| {
+                std::iter::once(name).chain(source.aliases().iter().copied()).map(move |name| (name, source))
+            })
+        };
+        spellings().find(|(name, _)| *name == wanted).map(|(_, source)| source).ok_or_else(|| {
+            format!("valid sources are {}", spellings().map(|(name, _)| name).collect::<Vec<_>>().join(", "))
+        })
+    }
+}
+
+/// How much of each device is read. Each level includes the ones before it.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Depth {
+    Identity,
+    Status,
+    Processes,
+}
+
+#[derive(Clone, Copy)]
+pub enum Request {
+    Listing(Source),
+    Status,
+    Processes,
+}
+
+impl Request {
+    pub fn depth(self) -> Depth {
+        match self {
+            Request::Listing(_) => Depth::Identity,
+            Request::Status => Depth::Status,
+            Request::Processes => Depth::Processes,
+        }
+    }
+
+    pub fn backend(self) -> Backend {
+        match self {
+            Request::Listing(Source::NvidiaThrough(backend)) => backend,
+            _ => Backend::Either,
+        }
+    }
+
+    pub fn covers(self, family: &Family) -> bool {
+        match self {
+            Request::Listing(Source::Tensorflow | Source::NvidiaThrough(_)) => family == NVIDIA,
+            Request::Listing(Source::Family(wanted)) => family == wanted,
+            Request::Listing(Source::Cpu | Source::None) => false,
+            _ => true,
+        }
+    }
+}

@@ -1,0 +1,18 @@
+CREATE TYPE gpu_config._device AS (
+    hostname text, family text, kind text, device_index integer, uuid text, parent_uuid text, name text, model text,
+    pci_bus_id text, minor_number integer, numa_node integer, serial text, compute_capability text, driver_version text,
+    memory_total_bytes bigint, memory_used_bytes bigint, utilization_percent numeric, temperature_celsius numeric,
+    power_watts numeric, in_use boolean, selector text, visible boolean, allowed boolean, status text, detail text);
+
+CREATE FUNCTION gpu_config._devices(cluster gpu_config._host[]) RETURNS SETOF gpu_config._device
+LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
+SELECT jsonb_populate_recordset(
+    json_populate_record(NULL::gpu_config._device, json_build_object('hostname', hostname)), report -> 'devices')
+FROM unnest(cluster)
+$$;
+
+CREATE VIEW gpu_config.devices AS
+SELECT (device).* FROM (
+    SELECT gpu_config._devices(gpu_config._warn(cluster, '{host_unreadable,incomplete_reading}')) AS device
+    FROM gpu_config._cluster) listed;
+COMMENT ON VIEW gpu_config.devices IS 'One row for each accelerator or partition, read live. Unknown is NULL.';

@@ -1,0 +1,38 @@
+-- PostgreSQL: one host and one segment, probed through the module.
+
+CREATE FUNCTION gpu_config._run_probe(source text) RETURNS text
+LANGUAGE c AS 'MODULE_PATHNAME', 'report_wrapper';
+
+-- A view checks EXECUTE against whoever reads it, so process data has a function of its own.
+CREATE FUNCTION gpu_config._run_process_probe() RETURNS text
+LANGUAGE c AS 'MODULE_PATHNAME', 'process_report_wrapper';
+REVOKE ALL ON FUNCTION gpu_config._run_process_probe() FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION gpu_config._run_process_probe() TO pg_monitor;
+
+DO $$
+DECLARE
+    request text;
+BEGIN
+    FOR request IN SELECT name FROM gpu_config._sources() UNION ALL VALUES ('status'), ('processes') LOOP
+        EXECUTE format('CREATE VIEW %s AS SELECT -1 AS content, NULL::text AS failure, output FROM %s AS output',
+            gpu_config._probe_name(request),
+            CASE request WHEN 'processes' THEN 'gpu_config._run_process_probe()'
+                         ELSE format('gpu_config._run_probe(%L)', nullif(request, 'status')) END);
+    END LOOP;
+END $$;
+
+CREATE VIEW gpu_config._segments AS
+SELECT 1 AS dbid, -1 AS content, CASE WHEN pg_is_in_recovery() THEN 'standby' ELSE 'primary' END AS role,
+       'localhost'::text AS hostname, 'localhost'::text AS address, current_setting('port')::int AS port, true AS is_worker;
+
+CREATE VIEW gpu_config._sessions AS
+SELECT pid AS id, datname::text, usename::text, state, query FROM pg_stat_activity;
+
+-- The key of a process's "backend" that matches _sessions.id.
+CREATE FUNCTION gpu_config._session_key() RETURNS text LANGUAGE sql IMMUTABLE AS $$ SELECT 'pid'::pg_catalog.text $$;
+
+CREATE FUNCTION gpu_config._create_table(quoted_name text, query text) RETURNS void
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+    EXECUTE format('CREATE TABLE %s AS %s', quoted_name, query);
+END $$;

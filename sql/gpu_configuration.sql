@@ -1,0 +1,48 @@
+-- MADlib's function. It lives in the extension's own schema, so that madlib.gpu_configuration works.
+
+CREATE FUNCTION gpu_config._write_listing(output_table text, source text, callers_schema name) RETURNS void
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+DECLARE
+    quoted_name text := gpu_config._new_table(output_table, callers_schema);
+    cluster gpu_config._host[] := gpu_config._listing(gpu_config._source(
+        CASE WHEN gpu_config._word(source) <> '' THEN source ELSE 'tensorflow' END, 'source'));
+    lines json := (SELECT coalesce(json_agg(line), '[]') FROM (
+        SELECT hostname, jsonb_array_elements_text(report -> 'descriptions') AS gpu_descr FROM unnest(cluster)) line);
+BEGIN
+    -- A literal, because Greenplum cannot run CREATE TABLE AS with parameters.
+    PERFORM gpu_config._create_table(quoted_name,
+        format('SELECT * FROM json_to_recordset(%L) AS line (hostname text, gpu_descr text)', lines));
+END $$;
+
+-- The one thing that it does under the caller's search path is to ask where tables go.
+CREATE FUNCTION @extschema@.gpu_configuration(output_table text, source text DEFAULT NULL) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM gpu_config._write_listing(output_table, source, pg_catalog.current_schema());
+END $$;
+COMMENT ON FUNCTION @extschema@.gpu_configuration(text, text) IS
+'Creates a table (hostname, gpu_descr) with a row for each working device of each host.';
+
+CREATE FUNCTION @extschema@.gpu_configuration() RETURNS text LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
+SELECT format($help$gpu_configuration(output_table text, source text DEFAULT NULL)
+
+Creates output_table (hostname text, gpu_descr text), with a row for each working
+device of each host. A host or device left out for a fault raises a WARNING.
+
+source:
+  tensorflow (default)  device: 0, name: ..., pci bus id: ..., compute capability: ...
+  nvidia, cuda, gpu     the lines of nvidia-smi -L
+  nvml, nvidia-smi      the same, through that back end alone
+  a family              %s
+  all                   every family
+  auto                  the first family that a host has, or else its CPU
+  cpu, none             the CPU; no rows
+
+Example:
+  SELECT gpu_configuration('host_gpu_mapping');
+  SELECT * FROM host_gpu_mapping ORDER BY hostname, gpu_descr;
+
+See also the views gpu_config.devices, gpu_config.hosts and gpu_config.problems.$help$,
+    string_agg(name, ', ')) FROM gpu_config._sources() WHERE variable IS NOT NULL
+$$;
+COMMENT ON FUNCTION @extschema@.gpu_configuration() IS 'Returns the help text.';

@@ -1,0 +1,15 @@
+CREATE TYPE gpu_config._link AS (hostname text, uuid text, peer_uuid text, link text, pci_bus_id text, peer_pci_bus_id text);
+
+CREATE FUNCTION gpu_config._links(cluster gpu_config._host[]) RETURNS SETOF gpu_config._link
+LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
+SELECT jsonb_populate_recordset(
+    json_populate_record(NULL::gpu_config._link, json_build_object('hostname', hostname)), report -> 'links')
+FROM unnest(cluster)
+$$;
+
+CREATE VIEW gpu_config.links AS
+SELECT (pair).* FROM (
+    SELECT gpu_config._links(gpu_config._warn(cluster, '{host_unreadable,incomplete_reading}')) AS pair
+    FROM gpu_config._cluster) listed;
+COMMENT ON VIEW gpu_config.links IS
+'One row for each pair of working devices on a host, with the path between them as nvidia-smi topo -m names it.';

@@ -1,0 +1,80 @@
+CREATE FUNCTION gpu_config._check_quantity(family text, quantity numeric) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+DECLARE
+    broken_rule text := (
+        SELECT CASE WHEN quantity NOT BETWEEN 0.0001 AND 4096 THEN 'a number from 0.0001 to 4096'
+                    WHEN NOT quantities @> to_json(quantity)::jsonb THEN 'one of ' || btrim(quantities::text, '[]')
+                    WHEN whole AND quantity <> trunc(quantity) THEN 'a whole number'
+                    WHEN quantity > 1 AND quantity <> trunc(quantity) THEN 'a whole number, or a fraction below 1' END
+        FROM gpu_config._sources() WHERE name = family AND quantity IS NOT NULL);
+BEGIN
+    IF broken_rule IS NOT NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('cannot give each segment %s devices of family "%s"', quantity, family),
+            HINT = format('Give %s.', broken_rule);
+    END IF;
+END $$;
+
+-- Segments take devices by their rank on the host. Taking them by content id, as MADlib does, puts
+-- contents 0, 2, 4 and 6 all on the first of two.
+CREATE FUNCTION gpu_config._placement(host gpu_config._host, quantity numeric)
+RETURNS TABLE (dbid integer, content integer, uuids text[], visible_devices text, memory_fraction numeric)
+LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+DECLARE
+    -- The rest is left to the driver and to CUDA's own context, as in MADlib.
+    usable_memory constant numeric := 0.9;
+    taken int := ceil(coalesce(quantity, 1));
+    units jsonb[] := ARRAY(SELECT d FROM jsonb_array_elements(host.report -> 'devices') d
+                           WHERE d ->> 'selector' IS NOT NULL AND d -> 'allowed' = 'true');
+    workers jsonb[] := ARRAY(SELECT s FROM jsonb_array_elements(host.segments) s
+                             WHERE s -> 'is_worker' = 'true' ORDER BY s -> 'content');
+    unit_count int := cardinality(units);
+    fitting int := CASE WHEN unit_count = 0 THEN 0
+                        WHEN quantity < 1 THEN unit_count * floor(1 / quantity)
+                        WHEN quantity >= 1 THEN unit_count / taken END;
+    first_unit int;
+BEGIN
+    FOR rank IN 0 .. least(cardinality(workers), fitting) - 1 LOOP
+        first_unit := rank * taken % unit_count;
+        dbid := workers[rank + 1] ->> 'dbid';
+        content := workers[rank + 1] ->> 'content';
+        SELECT array_agg(u ->> 'uuid'), string_agg(u ->> 'selector', ',') INTO uuids, visible_devices
+        FROM unnest(units[first_unit + 1 : first_unit + taken]) u;
+        memory_fraction := gpu_config._shortest(trunc(CASE
+            WHEN quantity IS NULL THEN usable_memory / ((cardinality(workers) - 1 - first_unit) / unit_count + 1)
+            ELSE usable_memory * least(quantity, 1) END, 6));
+        RETURN NEXT;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION gpu_config._write_placement(output_table text, quantity numeric, family text, callers_schema name) RETURNS void
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+DECLARE
+    quoted_name text := gpu_config._new_table(output_table, callers_schema);
+    family_name text := gpu_config._source(family, 'family');
+    cluster gpu_config._host[];
+    placed json;
+BEGIN
+    PERFORM gpu_config._check_quantity(family_name, quantity);
+    cluster := gpu_config._listing(family_name);
+    SELECT json_agg(flat) INTO placed
+    FROM (SELECT hostname, (p).dbid, (p).content, (p).uuids::text, (p).visible_devices, (p).memory_fraction
+          FROM (SELECT hostname, gpu_config._placement(host, quantity) AS p FROM unnest(cluster) host) nested) flat;
+    IF placed IS NULL THEN
+        RAISE WARNING 'no segment gets a device of family "%"', family_name
+            USING HINT = 'Look in gpu_config.devices for enough working, allowed devices on one host.';
+    END IF;
+    PERFORM gpu_config._create_table(quoted_name, format(
+        'SELECT dbid, content, hostname, uuids, %L::text AS variable, visible_devices, memory_fraction
+         FROM json_to_recordset(%L)
+         AS placed (dbid int, content int, hostname text, uuids text[], visible_devices text, memory_fraction numeric)',
+        (SELECT variable FROM gpu_config._sources() WHERE name = family_name), coalesce(placed, '[]')));
+END $$;
+
+CREATE FUNCTION gpu_config.place_segments(output_table text, devices_per_segment numeric DEFAULT NULL, family text DEFAULT 'nvidia')
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM gpu_config._write_placement(output_table, devices_per_segment, family, pg_catalog.current_schema());
+END $$;
+COMMENT ON FUNCTION gpu_config.place_segments(text, numeric, text) IS
+'Creates a table of the primary segments that get a device, which MADlib takes as distribution_rules.';

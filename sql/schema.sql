@@ -1,0 +1,24 @@
+\echo Use "CREATE EXTENSION gpu_config" to load this file. \quit
+
+-- Views bind names as they are created, and functions copy this path. Without it, a user's own
+-- public.unnest(text[]) could run as whoever reads a view.
+SET LOCAL search_path = pg_catalog, pg_temp;
+
+DO $$
+DECLARE
+    is_trusted boolean := (
+        SELECT r.rolsuper OR n.oid = (SELECT extnamespace FROM pg_extension WHERE extname = 'gpu_config')
+        FROM pg_namespace n JOIN pg_roles r ON r.oid = n.nspowner
+        WHERE n.nspname = 'gpu_config');
+BEGIN
+    IF is_trusted IS NULL THEN
+        CREATE SCHEMA gpu_config;
+    ELSIF NOT is_trusted THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = 'schema "gpu_config" belongs to a user who is not a superuser',
+            DETAIL = 'Its owner could replace the extension''s functions.',
+            HINT = 'Rename or drop the schema, or give it to a superuser.';
+    END IF;
+END $$;
+
+GRANT USAGE ON SCHEMA gpu_config TO PUBLIC;

@@ -1,0 +1,177 @@
+//! The NVML calls that gpu-probe makes. A handle is a pointer into the scenario.
+
+#![allow(non_snake_case)]
+
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::path::Path;
+use std::sync::LazyLock;
+
+use nvml_wrapper_sys::bindings::{
+    nvmlDeviceAttributes_t, nvmlMemory_t, nvmlMemory_v2_t, nvmlPciInfo_t, nvmlUtilization_t,
+};
+
+use crate::scenario::{Gpu, Scenario, play};
+
+const INVALID_ARGUMENT: c_uint = 2;
+const NOT_SUPPORTED: c_uint = 3;
+const NOT_FOUND: c_uint = 6;
+const INSUFFICIENT_SIZE: c_uint = 7;
+
+static SCENARIO: LazyLock<Scenario> = LazyLock::new(|| {
+    // SAFETY: dladdr fills the zeroed struct, and the name lives as long as the library.
+    let library = unsafe {
+        let mut info = std::mem::zeroed();
+        nix::libc::dladdr(nvmlInit_v2 as *const c_void, &mut info);
+        CStr::from_ptr(info.dli_fname)
+    };
+    Scenario::beside(Path::new(library.to_str().expect("a UTF-8 path")))
+});
+
+fn copy_text(text: &[u8], buffer: *mut c_char, length: c_uint) {
+    let text = [&text[..text.len().min(length as usize - 1)], &[0]].concat();
+    // SAFETY: the caller's buffer has `length` bytes.
+    unsafe { buffer.copy_from(text.as_ptr().cast(), text.len()) };
+}
+
+fn describe_pci(bus_id: &str, info: &mut nvmlPciInfo_t) {
+    copy_text(format!("{bus_id:0>16}").to_uppercase().as_bytes(), info.busId.as_mut_ptr(), 32);
+}
+
+/// Exports a call on one GPU, which first plays the fault of the given name.
+macro_rules! device_calls {
+    ($($symbol:ident $call:literal ($gpu:ident $(, $argument:ident: $type:ty)*) $body:block)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $symbol($gpu: &'static Gpu $(, $argument: $type)*) -> c_uint {
+            if SCENARIO.trace {
+                SCENARIO.log($call);
+            }
+            match play(&$gpu.faults, $call) {
+                0 => $body,
+                code => return code,
+            }
+            0
+        }
+    )*};
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlInit_v2() -> c_uint {
+    SCENARIO.log("init");
+    play(&SCENARIO.faults, "init")
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlShutdown() -> c_uint {
+    SCENARIO.log("shutdown");
+    play(&SCENARIO.faults, "shutdown")
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlSystemGetDriverVersion(buffer: *mut c_char, length: c_uint) -> c_uint {
+    copy_text(SCENARIO.driver.as_bytes(), buffer, length);
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlSystemGetNVMLVersion(buffer: *mut c_char, length: c_uint) -> c_uint {
+    copy_text(format!("12.{}", SCENARIO.driver).as_bytes(), buffer, length);
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetCount_v2(count: &mut c_uint) -> c_uint {
+    *count = SCENARIO.gpus.len() as c_uint;
+    play(&SCENARIO.faults, "count")
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetHandleByIndex_v2(index: c_uint, handle: &mut *const Gpu) -> c_uint {
+    let Some(gpu) = SCENARIO.gpus.get(index as usize) else { return INVALID_ARGUMENT };
+    *handle = gpu;
+    play(&gpu.faults, "handle")
+}
+
+/// `words` is the size of a record, whose first two words are the pid and the memory.
+fn list_processes(gpu: &Gpu, words: usize, count: &mut c_uint, buffer: *mut u64) -> bool {
+    let fits = gpu.processes.len() <= *count as usize;
+    *count = gpu.processes.len() as c_uint;
+    for (position, &(pid, mib)) in gpu.processes.iter().enumerate().filter(|_| fits) {
+        // SAFETY: as with the real library, the caller answers for the buffer's size.
+        unsafe { buffer.add(position * words).copy_from([pid.into(), mib << 20, u64::MAX, 0].as_ptr(), words) };
+    }
+    fits
+}
+
+fn slices(instance: &Gpu, unit: char) -> Option<c_uint> {
+    instance.name.split('.').find_map(|part| part.strip_suffix(unit)?.parse().ok())
+}
+
+device_calls! {
+    nvmlDeviceGetName "name" (gpu, buffer: *mut c_char, length: c_uint) {
+        let parent = SCENARIO.gpus.iter().find(|parent| parent.instances().any(|(_, instance)| std::ptr::eq(instance, gpu)));
+        let prefix = parent.map(|parent| format!("{} MIG ", parent.name)).unwrap_or_default();
+        copy_text(&[prefix.as_bytes(), &gpu.name_bytes()].concat(), buffer, length)
+    }
+    nvmlDeviceGetUUID "uuid" (gpu, buffer: *mut c_char, length: c_uint) { copy_text(gpu.uuid.as_bytes(), buffer, length) }
+    nvmlDeviceGetSerial "serial" (gpu, buffer: *mut c_char, length: c_uint) { copy_text(gpu.serial.as_bytes(), buffer, length) }
+    nvmlDeviceGetPciInfo_v3 "pci" (gpu, info: &mut nvmlPciInfo_t) { describe_pci(&gpu.bus_id, info) }
+    nvmlDeviceGetMinorNumber "minor" (gpu, minor: &mut c_uint) { *minor = gpu.minor }
+    nvmlDeviceGetCudaComputeCapability "capability" (gpu, major: &mut c_int, minor: &mut c_int) { [*major, *minor] = gpu.capability }
+    nvmlDeviceGetMemoryInfo "memory" (gpu, memory: &mut nvmlMemory_t) {
+        (memory.total, memory.used) = (gpu.memory_mib << 20, gpu.used_mib << 20)
+    }
+    nvmlDeviceGetMemoryInfo_v2 "memory" (gpu, memory: &mut nvmlMemory_v2_t) {
+        (memory.total, memory.used) = (gpu.memory_mib << 20, gpu.used_mib << 20)
+    }
+    nvmlDeviceGetUtilizationRates "utilization" (gpu, rates: &mut nvmlUtilization_t) { rates.gpu = gpu.utilization }
+    nvmlDeviceGetTemperature "temperature" (gpu, _sensor: c_uint, degrees: &mut c_uint) { *degrees = gpu.temperature }
+    nvmlDeviceGetPowerUsage "power" (gpu, milliwatts: &mut c_uint) { *milliwatts = gpu.watts.saturating_mul(1000) }
+    nvmlDeviceGetTotalEccErrors "ecc" (gpu, _kind: c_uint, _counter: c_uint, count: &mut u64) { *count = gpu.ecc_errors }
+    nvmlDeviceGetRetiredPagesPendingStatus "retirement" (gpu, pending: &mut c_uint) { *pending = gpu.retirement_pending.into() }
+    nvmlDeviceGetRemappedRows "remapping" (gpu, _corrected: &mut c_uint, _uncorrected: &mut c_uint, pending: &mut c_uint, failed: &mut c_uint) {
+        (*pending, *failed) = (gpu.remapping_pending.into(), gpu.remapping_failed.into())
+    }
+    nvmlDeviceGetCurrentClocksThrottleReasons "slowdown" (gpu, reasons: &mut u64) {
+        *reasons = 0x1 | (0x40 * u64::from(gpu.thermal_slowdown)) | (0x80 * u64::from(gpu.power_brake))
+    }
+    nvmlDeviceGetCurrPcieLinkWidth "width" (gpu, width: &mut c_uint) { *width = if gpu.narrow_link { 4 } else { 16 } }
+    nvmlDeviceGetMaxPcieLinkWidth "width" (gpu, width: &mut c_uint) { *width = 16 }
+    nvmlDeviceGetPersistenceMode "persistence" (gpu, mode: &mut c_uint) { *mode = (!gpu.persistence_off).into() }
+    nvmlDeviceGetMigMode "mig" (gpu, current: &mut c_uint, pending: &mut c_uint) {
+        if gpu.mig.is_none() {
+            return NOT_SUPPORTED;
+        }
+        (*current, *pending) = (1, 1)
+    }
+    nvmlDeviceGetMaxMigDeviceCount "mig" (gpu, count: &mut c_uint) { *count = 7 }
+    nvmlDeviceGetMigDeviceHandleByIndex "mig" (gpu, slot: c_uint, handle: &mut *const Gpu) {
+        let Some((_, instance)) = gpu.instances().find(|(filled, _)| *filled == slot as usize) else { return NOT_FOUND };
+        *handle = instance
+    }
+    nvmlDeviceGetAttributes_v2 "attributes" (gpu, size: &mut nvmlDeviceAttributes_t) {
+        size.gpuInstanceSliceCount = slices(gpu, 'g').unwrap_or(0);
+        size.computeInstanceSliceCount = slices(gpu, 'c').unwrap_or(size.gpuInstanceSliceCount);
+        size.memorySizeMB = gpu.memory_mib
+    }
+    nvmlDeviceGetComputeRunningProcesses "processes" (gpu, count: &mut c_uint, buffer: *mut u64) {
+        if !list_processes(gpu, 2, count, buffer) {
+            return INSUFFICIENT_SIZE;
+        }
+    }
+    nvmlDeviceGetComputeRunningProcesses_v3 "processes" (gpu, count: &mut c_uint, buffer: *mut u64) {
+        if !list_processes(gpu, if SCENARIO.wide_process_records { 4 } else { 3 }, count, buffer) {
+            return INSUFFICIENT_SIZE;
+        }
+    }
+    nvmlDeviceGetNvLinkState "nvlink" (gpu, link: c_uint, active: &mut c_uint) {
+        if link as usize >= gpu.nvlinks.len() {
+            return INVALID_ARGUMENT;
+        }
+        *active = 1
+    }
+    nvmlDeviceGetNvLinkRemotePciInfo_v2 "nvlink" (gpu, link: c_uint, info: &mut nvmlPciInfo_t) { describe_pci(&gpu.nvlinks[link as usize], info) }
+    nvmlDeviceGetNvLinkRemoteDeviceType "nvlink" (gpu, link: c_uint, kind: &mut c_uint) {
+        *kind = if gpu.nvlinks[link as usize] == "switch" { 2 } else { 0 }
+    }
+    nvmlDeviceGetTopologyCommonAncestor "topology" (gpu, _peer: &Gpu, level: &mut c_uint) { *level = 30 }
+}

@@ -1,0 +1,90 @@
+//! A connection that gives rows as text and keeps the server's warnings.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use postgres::error::DbError;
+use postgres::{Client, Config, NoTls, SimpleQueryMessage};
+
+pub struct Db {
+    pub client: Client,
+    warnings: Arc<Mutex<Vec<String>>>,
+}
+
+impl Db {
+    pub fn try_connect(
+        socket_folder: &Path,
+        port: u16,
+        user: &str,
+        database: &str,
+        options: &str,
+    ) -> Result<Db, postgres::Error> {
+        let warnings = Arc::<Mutex<Vec<String>>>::default();
+        let heard = warnings.clone();
+        let mut config = Config::new();
+        config.host_path(socket_folder).port(port).user(user).dbname(database).options(options).notice_callback(
+            move |notice| {
+                if notice.severity() == "WARNING" {
+                    heard.lock().unwrap().push(format!(
+                        "{} HINT: {}",
+                        notice.message(),
+                        notice.hint().unwrap_or_default()
+                    ));
+                }
+            },
+        );
+        Ok(Db { client: config.connect(NoTls)?, warnings })
+    }
+
+    pub fn try_rows(&mut self, sql: &str) -> Result<Vec<String>, postgres::Error> {
+        let row = |message| match message {
+            SimpleQueryMessage::Row(row) => {
+                Some((0..row.len()).map(|column| row.get(column).unwrap_or("null")).collect::<Vec<_>>().join("|"))
+            }
+            _ => None,
+        };
+        Ok(self.client.simple_query(sql)?.into_iter().filter_map(row).collect())
+    }
+
+    /// Columns are joined by `|`.
+    #[track_caller]
+    pub fn rows(&mut self, sql: &str) -> Vec<String> {
+        match self.try_rows(sql) {
+            Ok(rows) => rows,
+            Err(error) => panic!("{sql}\n{error:?}"),
+        }
+    }
+
+    #[track_caller]
+    pub fn one(&mut self, sql: &str) -> String {
+        let mut rows = self.rows(sql);
+        assert_eq!(rows.len(), 1, "{sql}: {rows:?}");
+        rows.remove(0)
+    }
+
+    /// The error, which must have this SQLSTATE.
+    #[track_caller]
+    pub fn fails(&mut self, sql: &str, sqlstate: &str) -> DbError {
+        let error = self.try_rows(sql).expect_err(sql).as_db_error().unwrap().clone();
+        assert_eq!(error.code().code(), sqlstate, "{sql}: {error}");
+        error
+    }
+
+    /// Those since the last call.
+    pub fn warnings(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.warnings.lock().unwrap())
+    }
+
+    /// The rows that gpu_configuration stores for a source.
+    #[track_caller]
+    pub fn listing(&mut self, source: &str) -> Vec<String> {
+        self.rows(&format!("SELECT gpu_configuration('listing', {})", literal(source)));
+        let rows = self.rows("SELECT hostname, gpu_descr FROM listing ORDER BY hostname, gpu_descr COLLATE \"C\"");
+        self.rows("DROP TABLE listing");
+        rows
+    }
+}
+
+pub fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}

@@ -25,7 +25,8 @@ SQL_postgresql = $(SQL_BEFORE_ENGINE) sql/engine/postgresql.sql $(SQL_AFTER_ENGI
 SQL_greenplum = $(SQL_BEFORE_ENGINE) sql/engine/greenplum.sql $(SQL_AFTER_ENGINE)
 SQL_shell = $(SQL_BEFORE_ENGINE) tests/suite/shell_engine.sql $(SQL_AFTER_ENGINE)
 
-.PHONY: all setup probe module build install install-files install-sql uninstall
+.PHONY: all setup probe module build install install-files install-sql uninstall stand-ins demo test test-greenplum \
+	hardware-check bench package upgrade-check
 
 all: setup
 	@$(MAKE) --no-print-directory build
@@ -61,3 +62,16 @@ install-sql: $(SQL_BEFORE_ENGINE)
 uninstall:
 	scripts/as-owner '$(EXTENSIONDIR)' rm -f '$(BINDIR)/gpu-probe' '$(LIBDIR)/gpu_config.so' \
 		'$(EXTENSIONDIR)/gpu_config.control' '$(EXTENSIONDIR)'/gpu_config--*.sql
+
+stand-ins:
+	$(CARGO) build --release --locked -p stand-in
+
+demo: all stand-ins
+	@scripts/demo '$(PG_CONFIG)' '$(TARGET)'
+
+test: all stand-ins
+	$(if $(ONLY),,$(CARGO) test --locked -p gpu-probe)
+	PG_CONFIG='$(PG_CONFIG)' $(CARGO) test --locked -p suite --test suite -- --test-threads 4 $(ONLY)
+
+test-greenplum: probe stand-ins
+	$(CARGO) test --locked -p suite --test suite -- greenplum

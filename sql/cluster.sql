@@ -29,6 +29,8 @@ BEGIN
         RETURN gpu_config._unread_report('probe_failed', format(
             'gpu-probe %s writes report format %s, and this extension reads format %s',
             substring(output FROM '"probe_version":"([^"]*)"'), their_format, gpu_config._report_format()), reinstall);
+    ELSIF right(output, 2) <> ']}' THEN
+        RETURN gpu_config._unread_report('probe_failed', 'gpu-probe gave no report: its output is cut short', reinstall);
     ELSIF getdatabaseencoding() <> 'UTF8' THEN
         -- JSON takes an escape beyond ASCII only in a UTF8 database.
         output := regexp_replace(output, E'\\\\u(?!00[0-7])[0-9a-f]{4}', '?', 'g');

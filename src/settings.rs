@@ -9,8 +9,10 @@ use std::time::Duration;
 use gpu_probe::settings::{self, DEFINITIONS, Definition};
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
 
-static VALUES: LazyLock<[GucSetting<Option<CString>>; DEFINITIONS.len()]> = LazyLock::new(|| {
-    DEFINITIONS.each_ref().map(|setting| GucSetting::<Option<CString>>::new(Some(kept(setting.default))))
+type Value = GucSetting<Option<CString>>;
+
+static VALUES: LazyLock<[&Value; DEFINITIONS.len()]> = LazyLock::new(|| {
+    DEFINITIONS.each_ref().map(|setting| &*Box::leak(Box::new(Value::new(Some(kept(setting.default))))))
 });
 
 /// The server keeps these pointers for as long as it runs.
@@ -27,7 +29,7 @@ pub fn define() {
 }
 
 fn current() -> impl Iterator<Item = (&'static Definition, OsString)> {
-    let bytes = |value: &GucSetting<Option<CString>>| OsString::from_vec(value.get().unwrap_or_default().into_bytes());
+    let bytes = |value: &&Value| OsString::from_vec(value.get().unwrap_or_default().into_bytes());
     DEFINITIONS.iter().zip(VALUES.iter().map(bytes))
 }
 

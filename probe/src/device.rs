@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::bus_id::BusId;
 use crate::family::Family;
+use crate::reading::{Holder, MAX_PROCESSES};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -107,6 +108,8 @@ pub struct Vitals {
     pub link_width: Option<u32>,
     pub max_link_width: Option<u32>,
     pub persistence_off: bool,
+    /// More processes hold it than are listed.
+    pub is_crowded: bool,
     /// Something else that the driver or its tool said is wrong with a working device.
     pub complaint: Option<String>,
 }
@@ -150,6 +153,12 @@ impl Found {
         self.device.status = DeviceStatus::Lost;
         self.device.detail = crate::text::clean(cause);
         self.partitions.clear();
+    }
+
+    /// All of its holders, or past the limit none, as a part would pass for the whole.
+    pub fn within_limit(&mut self, holders: Vec<Holder>) -> Vec<Holder> {
+        self.vitals.is_crowded |= holders.len() > MAX_PROCESSES;
+        if self.vitals.is_crowded { Vec::new() } else { holders }
     }
 
     /// The device, then its partitions.

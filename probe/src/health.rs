@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::device::{DeviceStatus, Found};
 use crate::problem::Problem;
 use crate::problem::Severity::{self, Error, Warning};
-use crate::reading::Reading;
+use crate::reading::{MAX_PROCESSES, Reading};
 
 /// Without persistence mode, each GPU takes one to three seconds to start.
 const SLOW_START: Duration = Duration::from_secs(1);
@@ -121,6 +121,10 @@ fn findings(found: &Found) -> Vec<Finding> {
         ),
         vitals.complaint.as_ref().and_then(|complaint| {
             fault(true, "device_degraded", Warning, complaint, "Run the vendor's diagnostics, and read the kernel log.")
+        }),
+        vitals.is_crowded.then(|| {
+            let cause = format!("more processes than the limit of {MAX_PROCESSES} hold it, so none is listed");
+            finding("incomplete_reading", Warning, false, &cause, "List them with the vendor's own tool.")
         }),
         narrowed.map(|(width, most)| {
             let hint = "Reseat the card and its riser, unless the slot or virtual machine is built that narrow.";

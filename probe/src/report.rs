@@ -27,6 +27,7 @@ pub struct Report {
     pub descriptions: Vec<String>,
     pub links: Vec<Link>,
     pub processes: Vec<Process>,
+    /// Stays last: the SQL knows a whole report by its closing `]}`.
     pub problems: Vec<Problem>,
 }
 

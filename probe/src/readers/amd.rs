@@ -10,7 +10,7 @@ use crate::device::{Device, Found};
 use crate::family::AMD;
 use crate::pci::Function;
 use crate::problem::Fault;
-use crate::reading::{DriverLink, Holder, MAX_PARTITIONS, MAX_PROCESSES};
+use crate::reading::{DriverLink, Holder, MAX_PARTITIONS};
 use crate::source::Depth;
 use crate::sysfs;
 
@@ -123,7 +123,7 @@ fn read_holders(root: &Path, card: &Card, found: &mut Found) -> Vec<Holder> {
     let mut holders = Vec::new();
     let parent = usize::from(found.partitioned);
     for (node, device) in card.nodes.iter().zip(found.devices_mut().skip(parent)) {
-        let Some(held) = node.holders(root).filter(|held| held.len() <= MAX_PROCESSES) else { continue };
+        let Some(held) = node.holders(root) else { continue };
         device.in_use = Some(!held.is_empty());
         holders.extend(held.into_iter().map(|(pid, bytes)| Holder {
             uuid: device.uuid.clone(),
@@ -132,7 +132,7 @@ fn read_holders(root: &Path, card: &Card, found: &mut Found) -> Vec<Holder> {
             memory_used_bytes: Some(bytes),
         }));
     }
-    holders
+    found.within_limit(holders)
 }
 
 fn xgmi_links<'a>(card: &'a Card, cards: &'a [Card]) -> impl Iterator<Item = DriverLink> + 'a {

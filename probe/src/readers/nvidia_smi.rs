@@ -44,7 +44,9 @@ pub(super) fn read(plan: &Plan, sink: &Sink) -> Result<(), Fault> {
             let (found, holders) = &gpus[slot as usize];
             sink.settle(slot, found);
             if plan.depth == Depth::Processes {
-                sink.send(Event::Holders { slot, holders: holders.clone() });
+                let is_known = |uuid: &String| found.devices().any(|device| device.uuid.as_ref() == Some(uuid));
+                let named = |holder: &Holder| Holder { uuid: holder.uuid.clone().filter(is_known), ..holder.clone() };
+                sink.send(Event::Holders { slot, holders: holders.iter().map(named).collect() });
             }
         })
     };

@@ -11,7 +11,7 @@ use super::{Event, Plan, Sink, tool};
 use crate::device::Found;
 use crate::family::RBLN;
 use crate::problem::{Fault, HostStatus};
-use crate::reading::{Holder, MAX_PROCESSES};
+use crate::reading::Holder;
 use crate::source::Depth;
 use crate::sysfs;
 use crate::text::{clean, leading_number};
@@ -39,7 +39,7 @@ pub fn read(plan: &Plan, sink: &Sink) -> Result<(), Fault> {
     let Some(answer) = ask_tool().map_err(|detail| incomplete(&detail, &devices))? else { return Ok(()) };
     announce_driver(plan, sink, CLASS, text(&answer["KMD_version"]).or(version));
     let listed = answer["devices"].as_array().map_or(&[][..], Vec::as_slice);
-    let contexts = answer["contexts"].as_array().filter(|contexts| contexts.len() <= MAX_PROCESSES);
+    let contexts = answer["contexts"].as_array();
     for entry in listed {
         let mut told = from_tool(entry);
         told.device.in_use = contexts.and_then(|contexts| match sole_device(listed, &entry["npu"]) {
@@ -48,9 +48,12 @@ pub fn read(plan: &Plan, sink: &Sink) -> Result<(), Fault> {
         });
         merge(&mut devices, told);
     }
+    // Contexts belong to the host's list, so the first device carries them.
+    let holders =
+        contexts.zip(devices.first_mut()).map(|(contexts, first)| first.within_limit(holders(listed, contexts)));
     send(&devices)?;
-    if let Some(contexts) = contexts.filter(|_| plan.depth == Depth::Processes && !devices.is_empty()) {
-        sink.send(Event::Holders { slot: 0, holders: holders(listed, contexts) });
+    if let Some(holders) = holders.filter(|_| plan.depth == Depth::Processes) {
+        sink.send(Event::Holders { slot: 0, holders });
     }
     Ok(())
 }

@@ -88,3 +88,16 @@ impl Db {
 pub fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
+
+/// One line for each public function, and for each column of a public view.
+pub const PUBLIC_OBJECTS: &str = r"
+    WITH member AS (
+        SELECT objid FROM pg_depend WHERE deptype = 'e' AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'gpu_config'))
+    SELECT line FROM (
+        SELECT 1 AS part, proname AS name, pronargs AS place,
+               format('function %s(%s) returns %s', proname, pg_get_function_arguments(oid), pg_get_function_result(oid)) AS line
+        FROM pg_proc WHERE oid IN (TABLE member)
+        UNION ALL
+        SELECT 2, relname, attnum, format('column %s.%s %s', relname, attname, atttypid::regtype)
+        FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attnum > 0 WHERE c.oid IN (TABLE member)) objects
+    WHERE name !~ '^_' ORDER BY part, name, place";

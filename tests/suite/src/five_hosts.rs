@@ -9,7 +9,7 @@ use crate::greenplum::{self, Greenplum};
 use crate::host::{Host, gpu, gpus};
 use crate::postgresql::Server;
 use crate::shell_engine;
-use crate::workspace::{built, repository};
+use crate::workspace::{built, repository, write_script};
 
 /// The fixture's rows: hostname, index, name, UUID, bus id and compute capability.
 pub fn fixture() -> Vec<csv::StringRecord> {
@@ -80,6 +80,15 @@ impl FiveHosts {
             Servers::Greenplum(cluster) => &cluster.coordinator,
             Servers::Shell(server) => server,
         }
+    }
+
+    pub fn is_greenplum(&self) -> bool {
+        matches!(self.servers, Servers::Greenplum(_))
+    }
+
+    /// Puts a script in the place of one host's gpu-probe.
+    pub fn replace_probe(&self, number: usize, script: &str) {
+        write_script(&self.hosts[number].folder.join("gphome/bin/gpu-probe"), script);
     }
 
     pub fn db(&self) -> Db {

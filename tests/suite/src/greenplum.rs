@@ -12,7 +12,7 @@ use crate::host::Host;
 use crate::postgresql::Server;
 use crate::workspace::{eventually, run, skip, stage_server};
 
-const UTILITY: &str = "-c gp_session_role=utility";
+pub const UTILITY: &str = "-c gp_session_role=utility";
 
 fn home() -> PathBuf {
     std::env::var_os("GPHOME").unwrap_or("/usr/local/greenplum-db".into()).into()

@@ -28,6 +28,20 @@ pub fn gpus(count: usize) -> Value {
     json!({ "driver": DRIVER, "gpus": (0..count).map(gpu).collect::<Vec<_>>() })
 }
 
+/// The fault of a call that returns this NVML code.
+pub fn code(number: u32) -> Value {
+    json!({ "code": number })
+}
+
+/// A MIG instance. Its UUID is `mig_uuid(number)`.
+pub fn instance(profile: &str, number: usize) -> Value {
+    json!({ "name": profile, "uuid": mig_uuid(number), "memory_mib": 4864, "used_mib": 12 })
+}
+
+pub fn mig_uuid(number: usize) -> String {
+    uuid(0x80 + number).replace("GPU", "MIG")
+}
+
 pub struct Host {
     pub folder: PathBuf,
 }
@@ -67,11 +81,23 @@ impl Host {
         fs::rename(self.folder.join("scenario.draft"), self.folder.join("scenario.json")).unwrap();
     }
 
-    /// Changes part of the scenario.
-    pub fn change(&self, edit: impl FnOnce(&mut Value)) {
-        let mut scenario = serde_json::from_slice(&fs::read(self.folder.join("scenario.json")).unwrap()).unwrap();
-        edit(&mut scenario);
+    /// Changes the part of the scenario at a path such as `gpus/3/faults/handle`.
+    pub fn set(&self, path: &str, value: impl Into<Value>) -> &Host {
+        let mut scenario: Value =
+            serde_json::from_slice(&fs::read(self.folder.join("scenario.json")).unwrap()).unwrap();
+        let place = path.split('/').fold(&mut scenario, |place, key| match key.parse::<usize>() {
+            Ok(position) => &mut place[position],
+            Err(_) => &mut place[key],
+        });
+        *place = value.into();
         self.play(&scenario);
+        self
+    }
+
+    /// Adds a stand-in for a vendor's tool, which gives one reply to any arguments.
+    pub fn add_tool(&self, name: &str, reply: Value) {
+        let _ = symlink(built("stand-in-tool"), self.folder.join(name));
+        self.set("replies/*", reply);
     }
 
     pub fn root(&self) -> PathBuf {
@@ -164,6 +190,11 @@ impl Host {
 
     pub fn lines(&self, source: &str) -> Vec<String> {
         self.probe(&["list", source]).stdout.lines().map(String::from).collect()
+    }
+
+    /// Columns of the devices that the fullest request finds.
+    pub fn devices(&self, keys: &str) -> Vec<String> {
+        columns(&self.report(&[])["devices"], keys)
     }
 
     pub fn report(&self, arguments: &[&str]) -> Value {

@@ -27,7 +27,7 @@ pub fn start(bin: &Path, hostnames: &[String], answers: &str) -> Server {
         "CREATE SCHEMA madlib; CREATE EXTENSION gpu_config SCHEMA madlib;
          INSERT INTO gpu_config._segments VALUES (1, -1, 'coordinator', 'phoenix-m', '127.0.0.1', 1, false);
          INSERT INTO gpu_config._segments
-         SELECT 4 * host + rank - 2, 4 * host + rank - 4, 'primary', hostname, '127.0.0.1', 6000 + rank, true
+         SELECT 4 * host + rank - 2, 4 * host + rank - 4, 'primary', hostname, '127.0.0.1', 5432 + rank, true
          FROM unnest('{{{}}}'::text[]) WITH ORDINALITY AS h (hostname, host), generate_series(0, 3) rank;
          CREATE VIEW gp_segment_configuration AS SELECT dbid, content, 'p'::text AS role, hostname FROM gpu_config._segments",
         hostnames.join(",")

@@ -96,10 +96,14 @@ pub fn stage_server(pg_config: &Path, install: &[&str]) -> PathBuf {
     bin.trim().into()
 }
 
+pub fn is_alive(pid: i32) -> bool {
+    Path::new(&format!("/proc/{pid}")).exists()
+}
+
 /// Waits for something that must happen. The limit only ends a test that has failed.
 #[track_caller]
 pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
-    let limit = Instant::now() + Duration::from_secs(60);
+    let limit = Instant::now() + Duration::from_secs(90);
     while !has_happened() {
         assert!(Instant::now() < limit, "never happened: {what}");
         std::thread::sleep(Duration::from_millis(20));

@@ -5,7 +5,7 @@ use super::xml::Element;
 use crate::device::{Device, Found, Vitals};
 use crate::family::NVIDIA;
 use crate::readers::nvidia;
-use crate::reading::{Holder, MAX_PARTITIONS, MAX_PROCESSES};
+use crate::reading::{Holder, MAX_PARTITIONS};
 
 pub fn read(gpu: &Element) -> (Found, Vec<Holder>) {
     let mut found = Found::new(NVIDIA, None);
@@ -38,6 +38,7 @@ pub fn read(gpu: &Element) -> (Found, Vec<Holder>) {
     if !found.partitioned {
         holders = read_holders(gpu, None, &mut found.device);
     }
+    let holders = found.within_limit(holders);
     nvidia::complete(&mut found);
     let is_loss =
         |(name, text): &(&str, &str)| *name != "process_name" && matches!(*text, "GPU is lost" | "GPU requires reset");
@@ -79,8 +80,8 @@ fn read_holders(gpu: &Element, instance: Option<&Element>, device: &mut Device) 
     let is_here =
         |process: &&Element| computes(process) && instance.is_none_or(|instance| ids(instance) == ids(process));
     let holders: Vec<_> = list.children("process_info").filter(is_here).filter_map(holder).collect();
-    device.in_use = (!list.is_reason() && holders.len() <= MAX_PROCESSES).then_some(!holders.is_empty());
-    if device.in_use.is_some() { holders } else { Vec::new() }
+    device.in_use = (!list.is_reason()).then_some(!holders.is_empty());
+    holders
 }
 
 fn vitals(gpu: &Element) -> Vitals {
@@ -105,7 +106,7 @@ fn vitals(gpu: &Element) -> Vitals {
         link_width: width("current_link_width"),
         max_link_width: width("max_link_width"),
         persistence_off: gpu.text(&["persistence_mode"]).as_deref() == Some("Disabled"),
-        complaint: None,
+        ..Vitals::default()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ffi::c_uint;
 
-use nvml_wrapper::error::nvml_try;
+use nvml_wrapper::error::{NvmlError, nvml_try};
 use nvml_wrapper::{Device as Handle, Nvml};
 
 use super::device::Handles;
@@ -17,15 +17,23 @@ const LARGEST_LAYOUT: usize = 4;
 /// Fills the buffer, to show how much of it the driver wrote.
 const UNWRITTEN: u64 = 0xa5a5_a5a5_a5a5_a5a5;
 
+enum Listed {
+    /// Each pid, and the memory that it uses.
+    All(Vec<(u32, Option<u64>)>),
+    TooMany,
+}
+
 /// Also sets `in_use`, which stays unknown where the list cannot be had.
 pub fn read(nvml: &Nvml, handles: &Handles, found: &mut Found) -> Vec<Holder> {
-    let mut holders = Vec::new();
+    let (mut holders, mut is_crowded) = (Vec::new(), false);
     let mut read_into = |handle: &Handle, device: &mut Device| {
         let listed = list(nvml, handle);
-        device.in_use = listed.as_ref().map(|listed| !listed.is_empty());
+        is_crowded |= matches!(listed, Some(Listed::TooMany));
+        device.in_use = listed.as_ref().map(|listed| !matches!(listed, Listed::All(held) if held.is_empty()));
+        let Some(Listed::All(held)) = listed else { return };
         let holder =
             |(pid, memory_used_bytes)| Holder { uuid: device.uuid.clone(), pid, name: None, memory_used_bytes };
-        holders.extend(listed.into_iter().flatten().map(holder));
+        holders.extend(held.into_iter().map(holder));
     };
     if found.partitioned {
         // The parent's list needs privileges, and the instances' lists do not.
@@ -35,10 +43,11 @@ pub fn read(nvml: &Nvml, handles: &Handles, found: &mut Found) -> Vec<Holder> {
     } else {
         read_into(&handles.gpu, &mut found.device);
     }
-    holders
+    found.vitals.is_crowded = is_crowded;
+    found.within_limit(holders)
 }
 
-fn list(nvml: &Nvml, handle: &Handle) -> Option<Vec<(u32, Option<u64>)>> {
+fn list(nvml: &Nvml, handle: &Handle) -> Option<Listed> {
     let library = nvml.lib();
     // SAFETY (each call): the handle is live, and the buffer holds `count` records of the largest layout.
     let usual = [&library.nvmlDeviceGetComputeRunningProcesses_v3, &library.nvmlDeviceGetComputeRunningProcesses_v2];
@@ -53,13 +62,18 @@ fn list(nvml: &Nvml, handle: &Handle) -> Option<Vec<(u32, Option<u64>)>> {
 }
 
 /// One call with room for the limit, so no process that starts meanwhile can fail it.
-fn records(layout: usize, call: impl FnOnce(&mut c_uint, *mut u64) -> c_uint) -> Option<Vec<(u32, Option<u64>)>> {
+fn records(layout: usize, call: impl FnOnce(&mut c_uint, *mut u64) -> c_uint) -> Option<Listed> {
     let mut buffer = vec![UNWRITTEN; MAX_PROCESSES * LARGEST_LAYOUT];
     let mut count = MAX_PROCESSES as c_uint;
-    nvml_try(call(&mut count, buffer.as_mut_ptr())).ok()?;
+    match nvml_try(call(&mut count, buffer.as_mut_ptr())) {
+        Err(NvmlError::InsufficientSize(_)) => return Some(Listed::TooMany),
+        outcome => outcome.ok()?,
+    }
     let count = (count as usize).min(MAX_PROCESSES);
     let written = buffer.iter().rposition(|&word| word != UNWRITTEN).map_or(0, |last| last + 1);
     let is_enlarged = written > count * layout && written <= count * LARGEST_LAYOUT;
     let record = |words: &[u64]| (words[0] as u32, Some(words[1]).filter(|&bytes| bytes < 1 << 50));
-    Some(buffer.chunks(if is_enlarged { LARGEST_LAYOUT } else { layout }).take(count).map(record).collect())
+    Some(Listed::All(
+        buffer.chunks(if is_enlarged { LARGEST_LAYOUT } else { layout }).take(count).map(record).collect(),
+    ))
 }

@@ -1,0 +1,71 @@
+//! Through the real program, over stand-ins for the hardware.
+
+mod allowed;
+mod amd;
+mod bus;
+mod captures;
+mod command_line;
+mod conf_file;
+mod families;
+mod faults;
+mod health;
+mod limits;
+mod links;
+mod nvidia;
+mod nvidia_smi;
+mod rebellions;
+mod sharing;
+mod visibility;
+
+use std::path::PathBuf;
+
+use suite::host::Host;
+use suite::workspace::{repository, skip};
+
+pub const CASES: &[&[crate::Case]] = &[
+    allowed::CASES,
+    amd::CASES,
+    bus::CASES,
+    captures::CASES,
+    command_line::CASES,
+    conf_file::CASES,
+    families::CASES,
+    faults::CASES,
+    health::CASES,
+    limits::CASES,
+    links::CASES,
+    nvidia::CASES,
+    nvidia_smi::CASES,
+    rebellions::CASES,
+    sharing::CASES,
+    visibility::CASES,
+];
+
+/// Real tool output, which is kept beside the repository and read in place.
+fn capture(name: &str) -> PathBuf {
+    let folder = repository().join("../shared/captures");
+    if !folder.is_dir() {
+        skip("no ../shared/captures beside this checkout");
+    }
+    folder.join(name)
+}
+
+fn read_capture(name: &str) -> String {
+    std::fs::read_to_string(capture(name)).unwrap()
+}
+
+/// Leaves the host with nvidia-smi alone.
+fn without_nvml(host: &Host) {
+    if which::which("nvidia-smi").is_ok() {
+        skip("this machine's own NVIDIA driver would answer");
+    }
+    host.configure("gpu_config.nvml_path = ''");
+}
+
+/// Runs a check once through NVML and once through nvidia-smi.
+fn through_both(host: &Host, check: impl Fn()) {
+    check();
+    without_nvml(host);
+    check();
+    host.configure("");
+}

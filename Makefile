@@ -21,7 +21,7 @@ MODULE = $(TARGET)/pg$(MAJOR)/gpu_config.so
 SQL_BEFORE_ENGINE = sql/schema.sql $(GENERATED)/sources.sql sql/cluster.sql sql/arguments.sql
 SQL_AFTER_ENGINE = $(patsubst %,sql/%.sql,pictures gpu_configuration devices hosts links processes problems \
 	placement summary verify changes grants)
-SQL_postgresql = $(SQL_BEFORE_ENGINE) sql/engine/postgresql.sql $(SQL_AFTER_ENGINE) sql/backend_environment.sql
+SQL_postgresql = $(SQL_BEFORE_ENGINE) sql/engine/postgresql.sql sql/backend_environment.sql $(SQL_AFTER_ENGINE)
 SQL_greenplum = $(SQL_BEFORE_ENGINE) sql/engine/greenplum.sql $(SQL_AFTER_ENGINE)
 SQL_shell = $(SQL_BEFORE_ENGINE) tests/suite/shell_engine.sql $(SQL_AFTER_ENGINE)
 
@@ -75,3 +75,6 @@ test: all stand-ins
 
 test-greenplum: probe stand-ins
 	$(CARGO) test --locked -p suite --test suite -- greenplum
+
+hardware-check: probe
+	$(CARGO) run --locked -p suite --bin hardware-check -- $(PROBE)

@@ -12,13 +12,11 @@ COMMENT ON FUNCTION gpu_config.visible_devices(text) IS
 
 CREATE FUNCTION gpu_config._set_visible_devices(family text, ids text[]) RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'set_visible_devices_wrapper';
-REVOKE ALL ON FUNCTION gpu_config._set_visible_devices(text, text[]) FROM PUBLIC;
 
 -- A definer's function, so that one GRANT is enough.
 CREATE FUNCTION gpu_config.set_visible_devices(family text, ids text[]) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 SELECT gpu_config._set_visible_devices(gpu_config._source(family, 'family'), ids)
 $$;
-REVOKE ALL ON FUNCTION gpu_config.set_visible_devices(text, text[]) FROM PUBLIC;
 COMMENT ON FUNCTION gpu_config.set_visible_devices(text, text[]) IS
 'Narrows a family''s visibility variable for code that runs in this backend. NULL restores the server''s value.';

@@ -33,7 +33,8 @@ source:
   tensorflow (default)  device: 0, name: ..., pci bus id: ..., compute capability: ...
   nvidia, cuda, gpu     the lines of nvidia-smi -L
   nvml, nvidia-smi      the same, through that back end alone
-  a family              %s
+  amd, rocm             AMD's devices
+  another family        %s
   all                   every family
   auto                  the first family that a host has, or else its CPU
   cpu, none             the CPU; no rows
@@ -43,6 +44,6 @@ Example:
   SELECT * FROM host_gpu_mapping ORDER BY hostname, gpu_descr;
 
 See also the views gpu_config.devices, gpu_config.hosts and gpu_config.problems.$help$,
-    string_agg(name, ', ')) FROM gpu_config._sources() WHERE variable IS NOT NULL
+    string_agg(name, ', ')) FROM gpu_config._sources() WHERE variable IS NOT NULL AND name NOT IN ('nvidia', 'amd')
 $$;
 COMMENT ON FUNCTION @extschema@.gpu_configuration() IS 'Returns the help text.';

@@ -1,33 +1,36 @@
--- Inventory is for everyone. Process data has relations of its own, which are not.
--- ALTER DEFAULT PRIVILEGES may have opened new relations to anyone, so those are closed first.
+-- Inventory is for everyone. Process data and the backend's environment have objects of their own,
+-- which are not. Every grant is spelled out, as ALTER DEFAULT PRIVILEGES may have changed the usual ones.
 
 DO $$
 DECLARE
-    private constant text[] := '{processes,_cluster_with_processes,_probe_processes,_sessions}';
-    relation record;
+    private constant text[] := '{processes,_cluster_with_processes,_probe_processes,_sessions,_run_process_probe,
+                                 set_visible_devices,_set_visible_devices}';
+    member record;
     grantee text;
 BEGIN
-    FOR relation IN
-        SELECT c.oid::regclass AS name, c.relname = ANY (private) AS is_private, c.relacl, c.relowner
-        FROM pg_class c
-        JOIN pg_depend d ON d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e'
-        JOIN pg_extension e ON e.oid = d.refobjid AND e.extname = 'gpu_config'
-        WHERE c.relkind <> 'c'
+    FOR member IN
+        SELECT coalesce('TABLE ' || c.oid::regclass, 'FUNCTION ' || p.oid::regprocedure) AS object,
+               CASE WHEN p.oid IS NULL THEN 'SELECT' ELSE 'EXECUTE' END AS privilege,
+               coalesce(relname, proname) AS name, coalesce(relacl, proacl) AS acl, coalesce(relowner, proowner) AS owner
+        FROM pg_depend d
+        JOIN pg_extension e ON e.oid = d.refobjid AND e.extname = 'gpu_config' AND d.deptype = 'e'
+        LEFT JOIN pg_class c ON d.classid = 'pg_class'::regclass AND d.objid = c.oid AND c.relkind <> 'c'
+        LEFT JOIN pg_proc p ON d.classid = 'pg_proc'::regclass AND d.objid = p.oid
+        WHERE coalesce(c.oid, p.oid) IS NOT NULL
     LOOP
-        IF relation.is_private THEN
-            FOR grantee IN
-                SELECT DISTINCT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE quote_ident(pg_get_userbyid(a.grantee)) END
-                FROM aclexplode(relation.relacl) a WHERE a.grantee <> relation.relowner
-            LOOP
-                EXECUTE format('REVOKE ALL ON %s FROM %s', relation.name, grantee);
-            END LOOP;
-        ELSE
-            EXECUTE format('GRANT SELECT ON %s TO PUBLIC', relation.name);
+        IF member.name <> ALL (private) THEN
+            EXECUTE format('GRANT %s ON %s TO PUBLIC', member.privilege, member.object);
+            CONTINUE;
+        END IF;
+        FOR grantee IN
+            SELECT 'PUBLIC' UNION
+            SELECT quote_ident(pg_get_userbyid(a.grantee)) FROM aclexplode(member.acl) a WHERE a.grantee NOT IN (0, member.owner)
+        LOOP
+            EXECUTE format('REVOKE ALL ON %s FROM %s', member.object, grantee);
+        END LOOP;
+        -- Greenplum 6 has no such role.
+        IF member.name IN ('processes', '_run_process_probe') AND EXISTS (SELECT 1 FROM pg_roles WHERE rolname = 'pg_monitor') THEN
+            EXECUTE format('GRANT %s ON %s TO pg_monitor', member.privilege, member.object);
         END IF;
     END LOOP;
-
-    -- Greenplum 6 has no such role.
-    IF EXISTS (SELECT 1 FROM pg_roles WHERE rolname = 'pg_monitor') THEN
-        GRANT SELECT ON gpu_config.processes TO pg_monitor;
-    END IF;
 END $$;

@@ -68,7 +68,7 @@ fn run(mut command: Command, deadline: Instant) -> io::Result<String> {
     let ending = probe.end();
     let is_report = output.is_ascii()
         && serde_json::from_slice::<serde_json::Value>(&output).is_ok_and(|json| json["format"].is_u64());
-    let report = String::from_utf8(output).ok().filter(|_| is_report);
+    let report = str::from_utf8(output.trim_ascii_end()).ok().filter(|_| is_report).map(String::from);
     report.ok_or_else(|| io::Error::other(ending.unwrap_or_else(|| "it cannot be ended".into())))
 }
 

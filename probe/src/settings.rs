@@ -11,6 +11,7 @@ use clap::Args;
 
 use crate::problem::{Fault, HostStatus};
 use crate::reading::MAX_DEVICES;
+use crate::source::Backend;
 use allowed::Allowed;
 
 const MAX_DURATION: Duration = Duration::from_secs(3600);
@@ -82,6 +83,9 @@ pub struct Flags {
     /// A server's data directory: callers share readings through its pg_stat_tmp
     #[arg(long, global = true, value_name = "DIR")]
     data_dir: Option<PathBuf>,
+    /// How to read NVIDIA devices
+    #[arg(long, global = true, value_enum, default_value_t, ignore_case = true)]
+    backend: Backend,
     /// Read devices one after another, not side by side
     #[arg(long, global = true)]
     one_by_one: bool,
@@ -130,6 +134,7 @@ pub struct Settings {
     pub max_errors: Option<u32>,
     pub host_root: PathBuf,
     pub data_dir: Option<PathBuf>,
+    pub backend: Backend,
     pub one_by_one: bool,
     /// Names under `gpu_config.` in the configuration file that this version does not have.
     pub unknown: Vec<String>,
@@ -153,6 +158,7 @@ impl Settings {
             max_errors: parse(&values, max_errors, error_limit)?,
             host_root: parse(&values, host_root, folder)?,
             data_dir: flags.data_dir.clone(),
+            backend: flags.backend,
             one_by_one: flags.one_by_one,
             unknown: values.into_keys().filter(|name| definition(name).is_none()).collect(),
         })

@@ -2,15 +2,15 @@
 
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use clap::ValueEnum;
 
 use crate::family::{FAMILIES, Family, NVIDIA};
 
 /// How NVIDIA devices are read.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
 pub enum Backend {
-    /// NVML, then nvidia-smi.
+    /// NVML, then nvidia-smi
+    #[default]
     Either,
     Nvml,
     NvidiaSmi,
@@ -92,10 +92,10 @@ impl Request {
         }
     }
 
-    pub fn backend(self) -> Backend {
+    pub fn backend(self) -> Option<Backend> {
         match self {
-            Request::Listing(Source::NvidiaThrough(backend)) => backend,
-            _ => Backend::Either,
+            Request::Listing(Source::NvidiaThrough(backend)) => Some(backend),
+            _ => None,
         }
     }
 

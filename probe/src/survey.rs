@@ -25,7 +25,7 @@ fn survey(request: Request, settings: &Settings) -> Report {
     let functions = bus.as_deref().unwrap_or_default();
     let plan = |family| Plan {
         family,
-        backend: request.backend(),
+        backend: request.backend().unwrap_or(settings.backend),
         depth: request.depth(),
         settings,
         functions: functions.iter().filter(|function| function.family == family).collect(),

@@ -6,8 +6,6 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'report_wrapper';
 -- A view checks EXECUTE against whoever reads it, so process data has a function of its own.
 CREATE FUNCTION gpu_config._run_process_probe() RETURNS text
 LANGUAGE c AS 'MODULE_PATHNAME', 'process_report_wrapper';
-REVOKE ALL ON FUNCTION gpu_config._run_process_probe() FROM PUBLIC;
-GRANT EXECUTE ON FUNCTION gpu_config._run_process_probe() TO pg_monitor;
 
 DO $$
 DECLARE

@@ -6,4 +6,5 @@ pub mod greenplum;
 pub mod host;
 pub mod postgresql;
 pub mod shell_engine;
+pub mod timing;
 pub mod workspace;

@@ -19,7 +19,8 @@ mod visibility;
 
 use std::path::PathBuf;
 
-use suite::host::Host;
+use serde_json::json;
+use suite::host::{Host, code};
 use suite::workspace::{repository, skip};
 
 pub const CASES: &[&[crate::Case]] = &[
@@ -56,10 +57,8 @@ fn read_capture(name: &str) -> String {
 
 /// Leaves the host with nvidia-smi alone.
 fn without_nvml(host: &Host) {
-    if which::which("nvidia-smi").is_ok() {
-        skip("this machine's own NVIDIA driver would answer");
-    }
-    host.configure("gpu_config.nvml_path = ''");
+    let link_stub = Host::new(&json!({ "faults": { "init": code(9) } }));
+    host.configure(&format!("gpu_config.nvml_path = '{}'", link_stub.folder.display()));
 }
 
 /// Runs a check once through NVML and once through nvidia-smi.

@@ -16,7 +16,8 @@ fn inventory_is_open_and_processes_are_not() {
     server.db().rows(
         "CREATE USER ann; CREATE USER monitor IN ROLE pg_monitor; CREATE SCHEMA ann AUTHORIZATION ann; CREATE SCHEMA closed;
          DROP EXTENSION gpu_config; ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO ann, PUBLIC;
-         ALTER DEFAULT PRIVILEGES GRANT EXECUTE ON FUNCTIONS TO ann; CREATE EXTENSION gpu_config",
+         ALTER DEFAULT PRIVILEGES GRANT EXECUTE ON FUNCTIONS TO ann;
+         ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC; CREATE EXTENSION gpu_config",
     );
     assert_eq!(server.db_as("monitor", "postgres").one("SELECT pid FROM gpu_config.processes"), "4000001");
     let mut ann = server.db_as("ann", "postgres");
@@ -74,8 +75,8 @@ fn users_objects_are_never_bound() {
     db.rows("SET search_path = public, pg_catalog; CREATE EXTENSION gpu_config; CREATE TABLE baseline AS TABLE gpu_config.devices");
     db.fails("SELECT unnest('{}'::text[])", "P0001");
     db.rows(
-        "SELECT gpu_configuration(), gpu_configuration('a'), gpu_config.place_segments('b'), gpu_config.verify(2, hosts := '{localhost}'),
-                gpu_config.summary(), gpu_config.changes('baseline'), gpu_config.visible_devices('amd');
+        "SELECT gpu_configuration(), gpu_configuration('a'), gpu_config.place_segments('b'), gpu_config.verify(2, hosts := '{localhost}');
+         SELECT gpu_config.summary(), gpu_config.changes('baseline'), gpu_config.visible_devices('amd');
          TABLE gpu_config.hosts; TABLE gpu_config.links; TABLE gpu_config.problems; TABLE gpu_config.processes",
     );
     assert_eq!(db.one("SELECT count(*) FROM a, b"), "2");

@@ -115,9 +115,9 @@ fn missing_or_foreign_probe() {
         ("exec yes", "probe_failed|.*gave no report"),
         ("exec sleep 100", "timeout|.*gave no report"),
         (r#"echo '{"format":2,"probe_version":"9.0.0"}'"#, "probe_failed|.*gpu-probe 9.0.0 writes report format 2"),
-        ("rm \"$0\"", "probe_failed"),
         ("", "probe_failed|.*No such file"),
     ] {
+        std::fs::remove_file(bin.join("gpu-probe")).unwrap();
         if !script.is_empty() {
             suite::workspace::write_script(&bin.join("gpu-probe"), script);
         }

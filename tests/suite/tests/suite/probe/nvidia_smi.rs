@@ -107,8 +107,15 @@ fn truncated_xml_is_not_fewer_gpus() {
 }
 
 fn no_library_and_no_tool() {
+    if which::which("nvidia-smi").is_ok() {
+        suite::workspace::skip("this machine's own NVIDIA driver would answer");
+    }
     for (count, status) in [(0, "\"no_devices\""), (1, "\"driver_not_loaded\"")] {
         let host = host_with_tool(count);
-        assert_has!(finish(host.command(&["report", "--nvidia-smi-path", ""]).env("PATH", "/nowhere")).stdout, status);
+        assert_has!(
+            finish(host.command(&["report", "--nvidia-smi-path", "", "--nvml-path", ""]).env("PATH", "/nowhere"))
+                .stdout,
+            status
+        );
     }
 }

@@ -20,7 +20,7 @@ BEGIN
     END IF;
     EXECUTE format('SELECT array_agg(row_to_json(d)::jsonb) FROM (SELECT %s FROM %s) d', array_to_string(required, ', '), saved)
         INTO devices;
-    SELECT d ->> 'uuid' INTO repeated FROM unnest(devices) d WHERE d ->> 'uuid' IS NOT NULL
+    SELECT d ->> 'uuid' INTO repeated FROM unnest(devices) d WHERE (d ->> 'uuid') IS NOT NULL
     GROUP BY d ->> 'hostname', d ->> 'uuid' HAVING count(*) > 1;
     IF repeated IS NOT NULL THEN
         RAISE cardinality_violation USING MESSAGE = format('baseline %s has device "%s" more than once', saved, repeated),
@@ -53,7 +53,7 @@ $$;
 CREATE FUNCTION gpu_config._altered(was jsonb, now jsonb, facts text[]) RETURNS text
 LANGUAGE sql IMMUTABLE SET search_path FROM CURRENT AS $$
 SELECT string_agg(format('%s %s -> %s', fact, was ->> fact, now ->> fact), '; ') FROM unnest(facts) fact
-WHERE was ->> fact <> now ->> fact
+WHERE (was ->> fact) <> (now ->> fact)
   AND (fact <> 'name' OR (was ->> 'status' IN ('ok', 'degraded') AND now ->> 'status' IN ('ok', 'degraded')))
   -- nvidia-smi gives whole MiB, and NVML bytes.
   AND CASE WHEN fact = 'memory_total_bytes' THEN abs((was ->> fact)::numeric - (now ->> fact)::numeric) >= 1048576 ELSE true END

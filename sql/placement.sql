@@ -25,7 +25,7 @@ DECLARE
     usable_memory constant numeric := 0.9;
     taken int := ceil(coalesce(quantity, 1));
     units jsonb[] := ARRAY(SELECT d FROM jsonb_array_elements(host.report -> 'devices') d
-                           WHERE d ->> 'selector' IS NOT NULL AND d -> 'allowed' = 'true');
+                           WHERE (d ->> 'selector') IS NOT NULL AND d -> 'allowed' = 'true');
     workers jsonb[] := ARRAY(SELECT s FROM jsonb_array_elements(host.segments) s
                              WHERE s -> 'is_worker' = 'true' ORDER BY s -> 'content');
     unit_count int := cardinality(units);

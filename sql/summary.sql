@@ -19,10 +19,11 @@ $$;
 CREATE FUNCTION gpu_config._summary_table(hosts gpu_config._host_row[]) RETURNS SETOF text
 LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 DECLARE
-    totals record := gpu_config._totals(hosts);
+    totals record;
     shows_mode boolean := (SELECT count(DISTINCT mode) > 1 FROM unnest(hosts) WHERE mode <> 'none');
-    shows_unhealthy boolean := coalesce(totals.devices_unhealthy > 0, false);
+    shows_unhealthy boolean := EXISTS (SELECT 1 FROM unnest(hosts) WHERE devices_unhealthy > 0);
 BEGIN
+    totals := gpu_config._totals(hosts);
     RETURN QUERY
     WITH line AS (
         SELECT NULL::text AS hostname, '{HOST,ADDRESS,ROLE,STATUS,TOTAL,IN_USE,MODE,UNHEALTHY}'::text[] AS cells, '' AS blank

@@ -153,5 +153,5 @@ fn template(bin: &Path) -> PathBuf {
         run(initdb.arg(&data));
         data
     };
-    TEMPLATES.lock().unwrap().entry(bin.into()).or_insert_with(initdb).clone()
+    TEMPLATES.lock().unwrap_or_else(std::sync::PoisonError::into_inner).entry(bin.into()).or_insert_with(initdb).clone()
 }

@@ -22,7 +22,7 @@ SQL_BEFORE_ENGINE = sql/schema.sql $(GENERATED)/sources.sql sql/cluster.sql sql/
 SQL_AFTER_ENGINE = $(patsubst %,sql/%.sql,pictures gpu_configuration devices hosts links processes problems \
 	placement summary verify changes grants)
 SQL_postgresql = $(SQL_BEFORE_ENGINE) sql/engine/postgresql.sql sql/backend_environment.sql $(SQL_AFTER_ENGINE)
-SQL_greenplum = $(SQL_BEFORE_ENGINE) sql/engine/greenplum.sql $(SQL_AFTER_ENGINE)
+SQL_greenplum = $(SQL_BEFORE_ENGINE) sql/engine/greenplum.sql $(SQL_AFTER_ENGINE) sql/engine/greenplum_optimizer.sql
 SQL_shell = $(SQL_BEFORE_ENGINE) tests/suite/shell_engine.sql $(SQL_AFTER_ENGINE)
 
 .PHONY: all setup probe module build install install-files install-sql uninstall stand-ins demo test test-greenplum \
@@ -78,3 +78,8 @@ test-greenplum: probe stand-ins
 
 hardware-check: probe
 	$(CARGO) run --locked -p suite --bin hardware-check -- $(PROBE)
+
+bench: all stand-ins
+	@scripts/setup '$(PG_CONFIG)' time
+	$(CARGO) build --release --locked -p suite --bins
+	PG_CONFIG='$(PG_CONFIG)' $(TARGET)/release/bench $(ONLY)

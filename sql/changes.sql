@@ -1,16 +1,14 @@
 -- Compares today's devices with a saved copy. Baselines of earlier releases must keep working, so
 -- no column is ever added to the required ones.
 
-CREATE FUNCTION gpu_config._baseline(saved regclass) RETURNS jsonb[]
-LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+CREATE FUNCTION gpu_config._baseline_query(saved regclass) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 DECLARE
     required constant text[] :=
         '{hostname,family,kind,device_index,uuid,pci_bus_id,name,driver_version,memory_total_bytes,status}';
     remedy constant text := 'Save a baseline with CREATE TABLE ... AS SELECT * FROM gpu_config.devices.';
-    missing text[] := ARRAY(SELECT c FROM unnest(required) c WHERE c <> ALL (ARRAY(
-        SELECT attname::text FROM pg_attribute WHERE attrelid = saved AND NOT attisdropped)));
-    devices jsonb[];
-    repeated text;
+    missing text[] := ARRAY(SELECT c FROM unnest(required) c WHERE c NOT IN (
+        SELECT attname::text FROM pg_attribute WHERE attrelid = saved AND NOT attisdropped));
 BEGIN
     IF saved IS NULL THEN
         RAISE null_value_not_allowed USING MESSAGE = 'the baseline is null', HINT = remedy;
@@ -18,15 +16,20 @@ BEGIN
         RAISE undefined_column USING HINT = remedy,
             MESSAGE = format('baseline %s has no column "%s"', saved, array_to_string(missing, '", "'));
     END IF;
-    EXECUTE format('SELECT array_agg(row_to_json(d)::jsonb) FROM (SELECT %s FROM %s) d', array_to_string(required, ', '), saved)
-        INTO devices;
-    SELECT d ->> 'uuid' INTO repeated FROM unnest(devices) d WHERE (d ->> 'uuid') IS NOT NULL
-    GROUP BY d ->> 'hostname', d ->> 'uuid' HAVING count(*) > 1;
+    RETURN (SELECT format('SELECT pg_catalog.json_agg(d) FROM (SELECT %s FROM %I.%I) d', array_to_string(required, ', '), nspname, relname)
+            FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = saved);
+END $$;
+
+CREATE FUNCTION gpu_config._check_one_snapshot(saved regclass, devices jsonb) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+DECLARE
+    repeated text := (SELECT d ->> 'uuid' FROM jsonb_array_elements(devices) d WHERE (d ->> 'uuid') IS NOT NULL
+                      GROUP BY d ->> 'hostname', d ->> 'uuid' HAVING count(*) > 1 LIMIT 1);
+BEGIN
     IF repeated IS NOT NULL THEN
         RAISE cardinality_violation USING MESSAGE = format('baseline %s has device "%s" more than once', saved, repeated),
             HINT = 'Give one snapshot, such as a view of one moment of a history table.';
     END IF;
-    RETURN devices;
 END $$;
 
 CREATE TYPE gpu_config._pair AS (was jsonb, now jsonb);
@@ -59,19 +62,16 @@ WHERE (was ->> fact) <> (now ->> fact)
   AND CASE WHEN fact = 'memory_total_bytes' THEN abs((was ->> fact)::numeric - (now ->> fact)::numeric) >= 1048576 ELSE true END
 $$;
 
-CREATE FUNCTION gpu_config.changes(baseline regclass) RETURNS TABLE (change text, hostname text, uuid text, detail text)
-LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+CREATE FUNCTION gpu_config._changes(saved jsonb, picture gpu_config._host[])
+RETURNS TABLE (change text, hostname text, uuid text, detail text)
+LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 #variable_conflict use_column
 DECLARE
-    saved jsonb[] := gpu_config._baseline(baseline);
-    picture gpu_config._host[];
-    statuses jsonb;
+    statuses jsonb := (SELECT json_object_agg(hostname, report ->> 'status') FROM unnest(picture));
     pairs gpu_config._pair[];
 BEGIN
-    SELECT cluster INTO picture FROM gpu_config._cluster;
-    statuses := (SELECT json_object_agg(hostname, report ->> 'status') FROM unnest(picture));
     pairs := ARRAY(
-        SELECT ROW(d, NULL)::gpu_config._pair FROM unnest(saved) d
+        SELECT ROW(d, NULL)::gpu_config._pair FROM jsonb_array_elements(saved) d
         UNION ALL
         -- On a host that could not be read, that a device does not work says nothing about the device.
         SELECT ROW(NULL, row_to_json(d)::jsonb)::gpu_config._pair FROM gpu_config._devices(picture) d
@@ -107,6 +107,18 @@ BEGIN
     SELECT 'unknown', key, NULL, 'devices may have been added: the host is ' || value FROM jsonb_each_text(statuses)
     WHERE gpu_config._is_unread(value) AND key NOT IN (SELECT device ->> 'hostname' FROM judged WHERE change = 'unknown')
     ORDER BY 2, 1, 3;
+END $$;
+
+CREATE FUNCTION gpu_config.changes(baseline regclass) RETURNS TABLE (change text, hostname text, uuid text, detail text)
+LANGUAGE plpgsql AS $$
+DECLARE
+    saved pg_catalog.jsonb;
+    picture gpu_config._host[];
+BEGIN
+    EXECUTE gpu_config._baseline_query(baseline) INTO saved;
+    PERFORM gpu_config._check_one_snapshot(baseline, saved);
+    SELECT cluster INTO picture FROM gpu_config._cluster;
+    RETURN QUERY SELECT * FROM gpu_config._changes(saved, picture);
 END $$;
 COMMENT ON FUNCTION gpu_config.changes(regclass) IS
 'How gpu_config.devices differs from a saved copy: added, removed, moved, changed or unknown.';

@@ -89,17 +89,20 @@ LANGUAGE sql IMMUTABLE SET search_path FROM CURRENT AS $$
 SELECT 'gpu_config.' || quote_ident('_probe_' || replace(request, '-', '_'))
 $$;
 
--- Probes for one source, as the functions that write a table do: a bad setting is an error, and
--- each other problem a warning.
-CREATE FUNCTION gpu_config._listing(source text) RETURNS gpu_config._host[]
-LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
-DECLARE
-    cluster gpu_config._host[];
-    host gpu_config._host;
-    answers json;
+CREATE FUNCTION gpu_config._answers_query(source text) RETURNS text
+LANGUAGE plpgsql IMMUTABLE SET search_path FROM CURRENT AS $$
 BEGIN
-    EXECUTE format('SELECT json_agg(p) FROM %s p', gpu_config._probe_name(source)) INTO answers;
-    cluster := gpu_config._assemble((SELECT json_agg(s) FROM gpu_config._segments s), answers);
+    RETURN format('SELECT pg_catalog.json_agg(p) FROM %s p', gpu_config._probe_name(source));
+END $$;
+
+-- The picture for a function that writes a table: a bad setting is an error, and each other problem a warning.
+CREATE FUNCTION gpu_config._listing(answers json) RETURNS gpu_config._host[]
+LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+DECLARE
+    segments json := (SELECT json_agg(s) FROM gpu_config._segments s);
+    cluster gpu_config._host[] := gpu_config._assemble(segments, answers);
+    host gpu_config._host;
+BEGIN
     FOREACH host IN ARRAY cluster LOOP
         IF host.report ->> 'status' = 'bad_setting' THEN
             RAISE invalid_parameter_value USING

@@ -5,11 +5,14 @@ CREATE TYPE gpu_config._device AS (
     power_watts numeric, in_use boolean, selector text, visible boolean, allowed boolean, status text, detail text);
 
 CREATE FUNCTION gpu_config._devices(cluster gpu_config._host[]) RETURNS SETOF gpu_config._device
-LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
-SELECT jsonb_populate_recordset(
-    json_populate_record(NULL::gpu_config._device, json_build_object('hostname', hostname)), report -> 'devices')
-FROM unnest(cluster)
-$$;
+LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+BEGIN
+    RETURN QUERY
+    SELECT (device).* FROM (
+        SELECT jsonb_populate_recordset(
+            json_populate_record(NULL::gpu_config._device, json_build_object('hostname', hostname)), report -> 'devices') AS device
+        FROM unnest(cluster)) listed;
+END $$;
 
 CREATE VIEW gpu_config.devices AS
 SELECT (device).* FROM (

@@ -1,24 +1,35 @@
 -- MADlib's function. It lives in the extension's own schema, so that madlib.gpu_configuration works.
 
-CREATE FUNCTION gpu_config._write_listing(output_table text, source text, callers_schema name) RETURNS void
-LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+-- Checks the arguments, and gives the query that probes.
+CREATE FUNCTION gpu_config._plan_listing(output_table text, source text, callers_schema name, OUT quoted_name text, OUT query text)
+LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+BEGIN
+    quoted_name := gpu_config._new_table(output_table, callers_schema);
+    source := CASE WHEN gpu_config._word(source) <> '' THEN source ELSE 'tensorflow' END;
+    query := gpu_config._answers_query(gpu_config._source(source, 'source'));
+END $$;
+
+CREATE FUNCTION gpu_config._listing_statement(quoted_name text, answers json) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 DECLARE
-    quoted_name text := gpu_config._new_table(output_table, callers_schema);
-    cluster gpu_config._host[] := gpu_config._listing(gpu_config._source(
-        CASE WHEN gpu_config._word(source) <> '' THEN source ELSE 'tensorflow' END, 'source'));
+    cluster gpu_config._host[] := gpu_config._listing(answers);
     lines json := (SELECT coalesce(json_agg(line), '[]') FROM (
         SELECT hostname, jsonb_array_elements_text(report -> 'descriptions') AS gpu_descr FROM unnest(cluster)) line);
 BEGIN
     -- A literal, because Greenplum cannot run CREATE TABLE AS with parameters.
-    PERFORM gpu_config._create_table(quoted_name,
-        format('SELECT * FROM json_to_recordset(%L) AS line (hostname text, gpu_descr text)', lines));
+    RETURN format(gpu_config._create_table(), quoted_name, format(
+        'SELECT * FROM pg_catalog.json_to_recordset(%L) AS line (hostname pg_catalog.text, gpu_descr pg_catalog.text)', lines));
 END $$;
 
--- The one thing that it does under the caller's search path is to ask where tables go.
 CREATE FUNCTION @extschema@.gpu_configuration(output_table text, source text DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql AS $$
+DECLARE
+    plan record;
+    answers pg_catalog.json;
 BEGIN
-    PERFORM gpu_config._write_listing(output_table, source, pg_catalog.current_schema());
+    plan := gpu_config._plan_listing(output_table, source, pg_catalog.current_schema());
+    EXECUTE plan.query INTO answers;
+    EXECUTE gpu_config._listing_statement(plan.quoted_name, answers);
 END $$;
 COMMENT ON FUNCTION @extschema@.gpu_configuration(text, text) IS
 'Creates a table (hostname, gpu_descr) with a row for each working device of each host.';

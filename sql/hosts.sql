@@ -19,8 +19,9 @@ WITH whole AS (
            CASE WHEN bool_and(in_use IS NOT NULL) THEN
                coalesce(avg(CASE WHEN kind = 'partition' THEN in_use::int END), max(in_use::int)) END AS share_in_use
     FROM (SELECT *, sum((kind <> 'partition')::int) OVER (ORDER BY position) AS device_number
-          FROM (SELECT d ->> 'kind' AS kind, d ->> 'status' AS status, (d ->> 'in_use')::boolean AS in_use, position
-                FROM jsonb_array_elements(host.report -> 'devices') WITH ORDINALITY AS listed (d, position)) parsed) numbered
+          FROM (SELECT d ->> 'kind' AS kind, d ->> 'status' AS status, (d ->> 'in_use')::boolean AS in_use,
+                       row_number() OVER () AS position
+                FROM jsonb_array_elements(host.report -> 'devices') d) parsed) numbered
     GROUP BY device_number
 ), counted AS (
     SELECT host.report ->> 'status' AS status, count(*)::int AS devices, count(*) FILTER (WHERE works) AS working,
@@ -56,9 +57,11 @@ FROM counted
 $$;
 
 CREATE FUNCTION gpu_config._hosts(cluster gpu_config._host[]) RETURNS SETOF gpu_config._host_row
-LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
-SELECT gpu_config._host_row_of(host) FROM unnest(cluster) host
-$$;
+LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+BEGIN
+    RETURN QUERY
+    SELECT (one).* FROM (SELECT gpu_config._host_row_of(host) AS one FROM unnest(cluster) host OFFSET 0) listed;
+END $$;
 
 CREATE VIEW gpu_config.hosts AS
 SELECT (host).* FROM (SELECT gpu_config._hosts(cluster) AS host FROM gpu_config._cluster) listed;

@@ -1,11 +1,14 @@
 CREATE TYPE gpu_config._link AS (hostname text, uuid text, peer_uuid text, link text, pci_bus_id text, peer_pci_bus_id text);
 
 CREATE FUNCTION gpu_config._links(cluster gpu_config._host[]) RETURNS SETOF gpu_config._link
-LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
-SELECT jsonb_populate_recordset(
-    json_populate_record(NULL::gpu_config._link, json_build_object('hostname', hostname)), report -> 'links')
-FROM unnest(cluster)
-$$;
+LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+BEGIN
+    RETURN QUERY
+    SELECT (pair).* FROM (
+        SELECT jsonb_populate_recordset(
+            json_populate_record(NULL::gpu_config._link, json_build_object('hostname', hostname)), report -> 'links') AS pair
+        FROM unnest(cluster)) listed;
+END $$;
 
 CREATE VIEW gpu_config.links AS
 SELECT (pair).* FROM (

@@ -28,7 +28,8 @@ DECLARE
                            WHERE (d ->> 'selector') IS NOT NULL AND d -> 'allowed' = 'true');
     workers jsonb[] := ARRAY(SELECT s FROM jsonb_array_elements(host.segments) s
                              WHERE s -> 'is_worker' = 'true' ORDER BY s -> 'content');
-    unit_count int := cardinality(units);
+    -- On Greenplum 6, ARRAY() of no rows is NULL.
+    unit_count int := coalesce(cardinality(units), 0);
     fitting int := CASE WHEN unit_count = 0 THEN 0
                         WHEN quantity < 1 THEN unit_count * floor(1 / quantity)
                         WHEN quantity >= 1 THEN unit_count / taken END;
@@ -47,34 +48,36 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE FUNCTION gpu_config._write_placement(output_table text, quantity numeric, family text, callers_schema name) RETURNS void
-LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+CREATE FUNCTION gpu_config._placement_statement(quoted_name text, quantity numeric, family text, answers json) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 DECLARE
-    quoted_name text := gpu_config._new_table(output_table, callers_schema);
-    family_name text := gpu_config._source(family, 'family');
-    cluster gpu_config._host[];
-    placed json;
+    cluster gpu_config._host[] := gpu_config._listing(answers);
+    placed json := (
+        SELECT json_agg(flat)
+        FROM (SELECT hostname, (p).dbid, (p).content, (p).uuids::text, (p).visible_devices, (p).memory_fraction
+              FROM (SELECT hostname, gpu_config._placement(host, quantity) AS p FROM unnest(cluster) host) nested) flat);
 BEGIN
-    PERFORM gpu_config._check_quantity(family_name, quantity);
-    cluster := gpu_config._listing(family_name);
-    SELECT json_agg(flat) INTO placed
-    FROM (SELECT hostname, (p).dbid, (p).content, (p).uuids::text, (p).visible_devices, (p).memory_fraction
-          FROM (SELECT hostname, gpu_config._placement(host, quantity) AS p FROM unnest(cluster) host) nested) flat;
     IF placed IS NULL THEN
-        RAISE WARNING 'no segment gets a device of family "%"', family_name
+        RAISE WARNING 'no segment gets a device of family "%"', family
             USING HINT = 'Look in gpu_config.devices for enough working, allowed devices on one host.';
     END IF;
-    PERFORM gpu_config._create_table(quoted_name, format(
-        'SELECT dbid, content, hostname, uuids, %L::text AS variable, visible_devices, memory_fraction
-         FROM json_to_recordset(%L)
-         AS placed (dbid int, content int, hostname text, uuids text[], visible_devices text, memory_fraction numeric)',
-        (SELECT variable FROM gpu_config._sources() WHERE name = family_name), coalesce(placed, '[]')));
+    RETURN format(gpu_config._create_table(), quoted_name, format(
+        'SELECT dbid, content, hostname, uuids, %L::pg_catalog.text AS variable, visible_devices, memory_fraction
+         FROM pg_catalog.json_to_recordset(%L) AS placed (dbid int, content int, hostname pg_catalog.text,
+              uuids pg_catalog.text[], visible_devices pg_catalog.text, memory_fraction numeric)',
+        (SELECT variable FROM gpu_config._sources() WHERE name = family), coalesce(placed, '[]')));
 END $$;
 
 CREATE FUNCTION gpu_config.place_segments(output_table text, devices_per_segment numeric DEFAULT NULL, family text DEFAULT 'nvidia')
 RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    quoted_name pg_catalog.text := gpu_config._new_table(output_table, pg_catalog.current_schema());
+    family_name pg_catalog.text := gpu_config._source(family, 'family');
+    answers pg_catalog.json;
 BEGIN
-    PERFORM gpu_config._write_placement(output_table, devices_per_segment, family, pg_catalog.current_schema());
+    PERFORM gpu_config._check_quantity(family_name, devices_per_segment);
+    EXECUTE gpu_config._answers_query(family_name) INTO answers;
+    EXECUTE gpu_config._placement_statement(quoted_name, devices_per_segment, family_name, answers);
 END $$;
 COMMENT ON FUNCTION gpu_config.place_segments(text, numeric, text) IS
 'Creates a table of the primary segments that get a device, which MADlib takes as distribution_rules.';

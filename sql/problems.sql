@@ -40,12 +40,14 @@ WHERE gpu_host IS NOT NULL AND bare_host IS NOT NULL
 $$;
 
 CREATE FUNCTION gpu_config._problems(cluster gpu_config._host[]) RETURNS SETOF gpu_config._problem
-LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
-SELECT p ->> 'check_id', p ->> 'severity', hostname, p ->> 'uuid', p ->> 'detail', p ->> 'hint'
-FROM (SELECT hostname, jsonb_array_elements(report -> 'problems') AS p FROM unnest(cluster)) listed
-UNION ALL SELECT * FROM gpu_config._differences(cluster)
-UNION ALL SELECT * FROM gpu_config._exposed_primaries(cluster)
-$$;
+LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+BEGIN
+    RETURN QUERY
+    SELECT p ->> 'check_id', p ->> 'severity', hostname, p ->> 'uuid', p ->> 'detail', p ->> 'hint'
+    FROM (SELECT hostname, jsonb_array_elements(report -> 'problems') AS p FROM unnest(cluster)) listed
+    UNION ALL SELECT * FROM gpu_config._differences(cluster)
+    UNION ALL SELECT * FROM gpu_config._exposed_primaries(cluster);
+END $$;
 
 CREATE VIEW gpu_config.problems AS
 SELECT (problem).* FROM (SELECT gpu_config._problems(cluster) AS problem FROM gpu_config._cluster) listed;

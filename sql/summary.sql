@@ -46,21 +46,20 @@ BEGIN
     WHERE footer IS NOT NULL;
 END $$;
 
--- A JSON scalar or array is also YAML, whatever text it holds.
+-- A JSON scalar or array is also YAML, whatever text it holds. (WITH ORDINALITY crashes Greenplum 6's ORCA.)
 CREATE FUNCTION gpu_config._yaml_mapping(object json, first_prefix text) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
-SELECT CASE WHEN position = 1 THEN first_prefix ELSE repeat(' ', length(first_prefix)) END || key || ': ' || value
-FROM json_each(object) WITH ORDINALITY AS member (key, value, position)
+SELECT CASE WHEN row_number() OVER () = 1 THEN first_prefix ELSE repeat(' ', length(first_prefix)) END || key || ': ' || value
+FROM json_each(object)
 $$;
 
-CREATE FUNCTION gpu_config.summary(format text DEFAULT 'table', hosts text[] DEFAULT NULL) RETURNS SETOF text
-LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+-- Checks the arguments, and gives the format's name.
+CREATE FUNCTION gpu_config._summary_style(format text, hosts text[]) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 DECLARE
     style text := coalesce(gpu_config._word(format), 'table');
     known text[] := ARRAY(SELECT DISTINCT hostname FROM gpu_config._segments ORDER BY 1);
     unknown text[] := gpu_config._unknown_hosts(hosts, known);
-    picture gpu_config._host[];
-    shown gpu_config._host_row[];
 BEGIN
     IF style NOT IN ('table', 'json', 'yaml') THEN
         RAISE invalid_parameter_value USING
@@ -70,8 +69,14 @@ BEGIN
             MESSAGE = coalesce('unknown host "' || left(unknown[1], 100) || '"', 'the list of hosts is empty'),
             HINT = 'Valid hosts are ' || array_to_string(known, ', ') || '.';
     END IF;
-    SELECT cluster INTO picture FROM gpu_config._cluster;
-    shown := ARRAY(SELECT gpu_config._hosts(gpu_config._only(picture, hosts)));
+    RETURN style;
+END $$;
+
+CREATE FUNCTION gpu_config._summary(cluster gpu_config._host[], style text, hosts text[]) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+DECLARE
+    shown gpu_config._host_row[] := ARRAY(SELECT gpu_config._hosts(gpu_config._only(cluster, hosts)));
+BEGIN
     IF style = 'table' THEN
         RETURN QUERY SELECT gpu_config._summary_table(shown);
     ELSIF style = 'json' THEN
@@ -82,5 +87,15 @@ BEGIN
         RETURN NEXT 'totals:';
         RETURN QUERY SELECT gpu_config._yaml_mapping(row_to_json(gpu_config._totals(shown)), '  ');
     END IF;
+END $$;
+
+CREATE FUNCTION gpu_config.summary(format text DEFAULT 'table', hosts text[] DEFAULT NULL) RETURNS SETOF text
+LANGUAGE plpgsql AS $$
+DECLARE
+    style pg_catalog.text := gpu_config._summary_style(format, hosts);
+    picture gpu_config._host[];
+BEGIN
+    SELECT cluster INTO picture FROM gpu_config._cluster;
+    RETURN QUERY SELECT * FROM gpu_config._summary(picture, style, hosts);
 END $$;
 COMMENT ON FUNCTION gpu_config.summary(text, text[]) IS 'A line for each host and the cluster''s totals, as a table, json or yaml.';

@@ -44,9 +44,8 @@ SELECT hostname, miss FROM (
 WHERE miss IS NOT NULL
 $$;
 
-CREATE FUNCTION gpu_config.verify(devices_per_host integer DEFAULT NULL, model text DEFAULT NULL,
-    min_memory_gib numeric DEFAULT NULL, min_driver text DEFAULT NULL, hosts text[] DEFAULT NULL) RETURNS text
-LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+CREATE FUNCTION gpu_config._check_demands(devices_per_host integer, model text, min_memory_gib numeric, min_driver text, hosts text[])
+RETURNS void LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 DECLARE
     refusal text := CASE
         WHEN devices_per_host < 0 THEN 'devices_per_host is negative'
@@ -55,16 +54,20 @@ DECLARE
         WHEN gpu_config._word(min_driver) !~ '^[0-9]{1,9}([.][0-9]{1,9}){0,9}$'
             THEN format('min_driver "%s" is not a version', left(min_driver, 100))
         WHEN hosts = '{}' THEN 'the list of hosts is empty' END;
-    picture gpu_config._host[];
-    checked gpu_config._host[];
-    misses text[];
 BEGIN
     IF refusal IS NOT NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = refusal,
             HINT = 'Leave it out, or follow verify(devices_per_host := 4, model := ''H100'', min_memory_gib := 79, min_driver := ''535.104'').';
     END IF;
-    SELECT cluster INTO picture FROM gpu_config._cluster;
-    checked := gpu_config._only(picture, hosts);
+END $$;
+
+CREATE FUNCTION gpu_config._verify(picture gpu_config._host[], devices_per_host integer, model text,
+    min_memory_gib numeric, min_driver text, hosts text[]) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+DECLARE
+    checked gpu_config._host[] := gpu_config._only(picture, hosts);
+    misses text[];
+BEGIN
     misses := ARRAY(
         SELECT hostname || ': ' || miss FROM (
             SELECT * FROM gpu_config._host_misses(checked, devices_per_host, hosts IS NOT NULL)
@@ -81,6 +84,17 @@ BEGIN
     END IF;
     RETURN (SELECT format('verified: hosts %s, devices %s', count(*), coalesce(sum(gpu_config._working_devices(report)), 0))
             FROM unnest(checked) WHERE report ->> 'status' <> 'not_probed');
+END $$;
+
+CREATE FUNCTION gpu_config.verify(devices_per_host integer DEFAULT NULL, model text DEFAULT NULL,
+    min_memory_gib numeric DEFAULT NULL, min_driver text DEFAULT NULL, hosts text[] DEFAULT NULL) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+    picture gpu_config._host[];
+BEGIN
+    PERFORM gpu_config._check_demands(devices_per_host, model, min_memory_gib, min_driver, hosts);
+    SELECT cluster INTO picture FROM gpu_config._cluster;
+    RETURN gpu_config._verify(picture, devices_per_host, model, min_memory_gib, min_driver, hosts);
 END $$;
 COMMENT ON FUNCTION gpu_config.verify(integer, text, numeric, text, text[]) IS
 'Raises one error that lists every way in which the hosts miss what is asked, or could not be read.';

@@ -2,7 +2,7 @@
 
 -- A table's command is fixed, so each request has a table. Its settings come from the segment's
 -- configuration file, where no SET can reach. Any failure of the command would fail the whole
--- query, so it always succeeds, with one line of ASCII.
+-- query, so it always succeeds, with one line of ASCII that lacks COPY's end marker, \.
 DO $do$
 DECLARE
     command constant text := $command$
@@ -10,10 +10,10 @@ output=$("${GPHOME:+$GPHOME/bin/}gpu-probe" report --config "$GP_SEG_PG_CONF" --
 status=$?
 LC_ALL=C
 case $status:$output in
-*[!\ -~]*) ;;
+*[!\ -~]* | *\\.*) ;;
 [012]':{"format":'[0-9]*'}') printf '%s\t\t%s\n' "$GP_SEGMENT_ID" "$output"; exit 0 ;;
 esac
-said=$(printf '%.300s' "$output" | LC_ALL=C tr -c ' -~' ' ')
+said=$(printf '%.300s' "$output" | LC_ALL=C tr -c ' -[]-~' ' ')
 printf '%s\texit status %s%s\t\n' "$GP_SEGMENT_ID" "$status" "${said:+: $said}"
 $command$;
     request text;
@@ -43,8 +43,7 @@ FROM pg_stat_activity WHERE datname IS NOT NULL ORDER BY sess_id, backend_start;
 -- The key of a process's "backend" that matches _sessions.id.
 CREATE FUNCTION gpu_config._session_key() RETURNS text LANGUAGE sql IMMUTABLE AS $$ SELECT 'session'::pg_catalog.text $$;
 
-CREATE FUNCTION gpu_config._create_table(quoted_name text, query text) RETURNS void
-LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
-BEGIN
-    EXECUTE format('CREATE TABLE %s WITH (appendonly = false) AS %s DISTRIBUTED BY (hostname)', quoted_name, query);
-END $$;
+-- A pattern for format(), which takes a table's name and a query.
+CREATE FUNCTION gpu_config._create_table() RETURNS text LANGUAGE sql IMMUTABLE AS $$
+SELECT 'CREATE TABLE %s WITH (appendonly = false) AS %s DISTRIBUTED BY (hostname)'::pg_catalog.text
+$$;

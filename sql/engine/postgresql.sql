@@ -29,8 +29,7 @@ SELECT pid AS id, datname::text, usename::text, state, query FROM pg_stat_activi
 -- The key of a process's "backend" that matches _sessions.id.
 CREATE FUNCTION gpu_config._session_key() RETURNS text LANGUAGE sql IMMUTABLE AS $$ SELECT 'pid'::pg_catalog.text $$;
 
-CREATE FUNCTION gpu_config._create_table(quoted_name text, query text) RETURNS void
-LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
-BEGIN
-    EXECUTE format('CREATE TABLE %s AS %s', quoted_name, query);
-END $$;
+-- A pattern for format(), which takes a table's name and a query.
+CREATE FUNCTION gpu_config._create_table() RETURNS text LANGUAGE sql IMMUTABLE AS $$
+SELECT 'CREATE TABLE %s AS %s'::pg_catalog.text
+$$;

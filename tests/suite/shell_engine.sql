@@ -27,7 +27,7 @@ CREATE VIEW gpu_config._sessions AS SELECT pid AS id, datname::text, usename::te
 
 CREATE FUNCTION gpu_config._session_key() RETURNS text LANGUAGE sql IMMUTABLE AS $$ SELECT 'pid'::text $$;
 
-CREATE FUNCTION gpu_config._create_table(quoted_name text, query text) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    EXECUTE format('CREATE TABLE %s AS %s', quoted_name, query);
-END $$;
+-- A pattern for format(), which takes a table's name and a query.
+CREATE FUNCTION gpu_config._create_table() RETURNS text LANGUAGE sql IMMUTABLE AS $$
+SELECT 'CREATE TABLE %s AS %s'::pg_catalog.text
+$$;

@@ -23,7 +23,7 @@ fn every_example_runs(cluster: &FiveHosts) {
 
 fn every_recipe(cluster: &FiveHosts) {
     let pid_query = match cluster.is_greenplum() {
-        true => "SELECT pg_backend_pid() FROM gp_dist_random('gp_id') WHERE gp_execution_segment() = 2",
+        true => "SELECT pg_backend_pid() FROM gp_dist_random('gp_id') WHERE gp_segment_id = 2",
         false => "SELECT pg_backend_pid()",
     };
     for recipe in RECIPES {

@@ -4,7 +4,7 @@ use serde_json::json;
 use suite::five_hosts::FiveHosts;
 use suite::postgresql::SUPERUSER;
 
-cases!(FiveHosts: every_view_in_every_shape, ordinary_user_in_a_read_only_transaction, latin1_database);
+cases!(FiveHosts: every_view_in_every_shape, ordinary_user_in_a_read_only_transaction, latin1_database, segments_keep_the_callers_search_path);
 
 fn every_view_in_every_shape(cluster: &FiveHosts) {
     let mut db = cluster.db();
@@ -71,13 +71,40 @@ fn ordinary_user_in_a_read_only_transaction(cluster: &FiveHosts) {
         [14, 6, 19, 0, 8, 1, 0]
     );
     ann.rows("COMMIT");
-    for closed in ["processes", "_cluster_with_processes", "_probe_processes", "_sessions", "_listing('processes')"] {
+    for closed in ["processes", "_cluster_with_processes", "_probe_processes", "_sessions"] {
         ann.fails(&format!("SELECT * FROM gpu_config.{closed}"), "42501");
     }
     assert!(!ann.one("SELECT * FROM gpu_config._cluster").contains("4000001"));
     cluster.db().rows("GRANT SELECT ON gpu_config.processes TO ann");
     assert_eq!(ann.one("SELECT pid FROM gpu_config.processes"), "4000001");
     cluster.db().rows("DROP OWNED BY ann; DROP ROLE ann");
+}
+
+/// A session's first query starts its segment processes, with the path that is in force just then.
+fn segments_keep_the_callers_search_path(cluster: &FiveHosts) {
+    if !cluster.is_greenplum() {
+        suite::workspace::skip("the shell engine has no segments");
+    }
+    cluster.db().rows("CREATE TABLE baseline AS SELECT * FROM gpu_config.devices");
+    let readers = [
+        "devices",
+        "hosts",
+        "problems",
+        "processes",
+        "summary()",
+        "verify()",
+        "changes('baseline')",
+        "place_segments('a')",
+    ];
+    for reader in
+        readers.map(|name| format!("gpu_config.{name}")).into_iter().chain(["madlib.gpu_configuration('a')".into()])
+    {
+        let mut db = cluster.db();
+        db.rows(&format!("BEGIN; SELECT * FROM {reader}; CREATE TABLE b AS SELECT 1 AS n"));
+        db.rows("CREATE FUNCTION path() RETURNS text LANGUAGE plpgsql AS 'BEGIN RETURN current_setting(''search_path''); END'");
+        let paths = db.rows("SELECT DISTINCT path() FROM gp_dist_random('gp_id'); ROLLBACK");
+        assert_eq!(paths, [db.one("SHOW search_path")], "{reader}");
+    }
 }
 
 fn latin1_database(cluster: &FiveHosts) {

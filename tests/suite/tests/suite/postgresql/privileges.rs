@@ -34,8 +34,7 @@ fn inventory_is_open_and_processes_are_not() {
     }
     let relations = ann
         .rows("SELECT oid::regclass FROM pg_class WHERE relnamespace = 'gpu_config'::regnamespace AND relkind = 'v'");
-    let calls =
-        ["gpu_config.summary('json')", "gpu_config._run_probe('--processes')", "gpu_config._listing('processes')"];
+    let calls = ["gpu_config.summary('json')", "gpu_config._run_probe('--processes')"];
     let mut readable = 0;
     for source in relations.iter().map(String::as_str).chain(calls) {
         let rows = ann.try_rows(&format!("SELECT * FROM {source}"));

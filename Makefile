@@ -1,4 +1,4 @@
-# The README explains the targets: demo, test, install, uninstall, hardware-check, bench, package.
+# The targets: docs/development.md lists them.
 
 PG_CONFIG ?= pg_config
 CARGO ?= cargo
@@ -12,7 +12,10 @@ MAJOR = $(shell '$(PG_CONFIG)' --version | sed 's/^PostgreSQL \([0-9]*\).*/\1/')
 ENGINE = $(shell grep -qs 'define GP_VERSION' '$(call server,--includedir)/pg_config.h' && echo greenplum || echo postgresql)
 BINDIR = $(DESTDIR)$(call server,--bindir)
 LIBDIR = $(DESTDIR)$(call server,--pkglibdir)
-EXTENSIONDIR = $(DESTDIR)$(call server,--sharedir)/extension
+MANDIR = $(DESTDIR)$(call server,--mandir)/man1
+SHAREDIR = $(DESTDIR)$(call server,--sharedir)
+EXTENSIONDIR = $(SHAREDIR)/extension
+COMPLETIONSDIR = $(SHAREDIR)/gpu_config
 
 PROBE ?= $(TARGET)/release/gpu-probe
 GENERATED = $(TARGET)/generated
@@ -25,8 +28,11 @@ SQL_postgresql = $(SQL_BEFORE_ENGINE) sql/engine/postgresql.sql sql/backend_envi
 SQL_greenplum = $(SQL_BEFORE_ENGINE) sql/engine/greenplum.sql $(SQL_AFTER_ENGINE) sql/engine/greenplum_optimizer.sql
 SQL_shell = $(SQL_BEFORE_ENGINE) tests/suite/shell_engine.sql $(SQL_AFTER_ENGINE)
 
+# Most tests wait more than they work.
+SUITE = PG_CONFIG='$(PG_CONFIG)' $(CARGO) test --locked -p suite --test suite -- --test-threads 4
+
 .PHONY: all setup probe module build install install-files install-sql uninstall stand-ins demo test test-greenplum \
-	hardware-check bench package upgrade-check
+	hardware-check bench package package-check upgrade-check
 
 all: setup
 	@$(MAKE) --no-print-directory build
@@ -51,6 +57,8 @@ install: all
 
 install-files: install-sql
 	install -D -m 755 $(PROBE) '$(BINDIR)/gpu-probe'
+	install -D -m 644 -t '$(MANDIR)' $(GENERATED)/*.1
+	install -D -m 644 -t '$(COMPLETIONSDIR)' $(addprefix $(GENERATED)/,gpu-probe.bash gpu-probe.fish _gpu-probe)
 	$(if $(filter postgresql,$(ENGINE)),install -D -m 755 $(MODULE) '$(LIBDIR)/gpu_config.so')
 
 install-sql: $(SQL_BEFORE_ENGINE)
@@ -60,7 +68,8 @@ install-sql: $(SQL_BEFORE_ENGINE)
 	$(foreach script,$(wildcard sql/updates/$(ENGINE)/*.sql),install -m 644 $(script) '$(EXTENSIONDIR)';)
 
 uninstall:
-	scripts/as-owner '$(EXTENSIONDIR)' rm -f '$(BINDIR)/gpu-probe' '$(LIBDIR)/gpu_config.so' \
+	scripts/as-owner '$(EXTENSIONDIR)' rm -rf '$(BINDIR)/gpu-probe' '$(LIBDIR)/gpu_config.so' \
+		'$(MANDIR)'/gpu-probe*.1 '$(COMPLETIONSDIR)' \
 		'$(EXTENSIONDIR)/gpu_config.control' '$(EXTENSIONDIR)'/gpu_config--*.sql
 
 stand-ins:
@@ -71,10 +80,10 @@ demo: all stand-ins
 
 test: all stand-ins
 	$(if $(ONLY),,$(CARGO) test --locked -p gpu-probe)
-	PG_CONFIG='$(PG_CONFIG)' $(CARGO) test --locked -p suite --test suite -- --test-threads 4 $(ONLY)
+	$(SUITE) $(ONLY)
 
 test-greenplum: probe stand-ins
-	$(CARGO) test --locked -p suite --test suite -- greenplum
+	$(SUITE) greenplum
 
 hardware-check: probe
 	$(CARGO) run --locked -p suite --bin hardware-check -- $(PROBE)
@@ -83,3 +92,15 @@ bench: all stand-ins
 	@scripts/setup '$(PG_CONFIG)' time
 	$(CARGO) build --release --locked -p suite --bins
 	PG_CONFIG='$(PG_CONFIG)' $(TARGET)/release/bench $(ONLY)
+
+package: all
+	@scripts/setup '$(PG_CONFIG)' dpkg-dev python3-venv
+	packaging/deb '$(PG_CONFIG)' $(VERSION) '$(TARGET)'
+	packaging/greenplum-tarball $(VERSION) '$(TARGET)'
+
+# Installs and removes the .deb on this machine.
+package-check: package stand-ins
+	PACKAGE_CHECK=1 $(SUITE) packages::$(ONLY)
+
+upgrade-check: all stand-ins
+	UPGRADE_FROM='$(or $(FROM),$(error Name a release: make upgrade-check FROM=commit))' $(SUITE) upgrade::

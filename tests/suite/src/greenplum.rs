@@ -68,12 +68,12 @@ impl Greenplum {
             std::fs::write(server.data.join("internal.auto.conf"), format!("gp_dbid = {dbid}\n")).unwrap();
             std::fs::write(
                 server.data.join("pg_hba.conf"),
-                "local all all trust\nhost all all 127.0.0.1/32 trust\nlocal replication all trust\n",
+                "local all all trust\nhost all all 127.0.0.1/32 trust\nhost replication all 127.0.0.1/32 trust\n",
             )
             .unwrap();
             server.configure(&format!(
                 "gp_contentid = {content}\nlisten_addresses = '127.0.0.1'\ngp_interconnect_address_type = unicast\n\
-                 shared_buffers = 16MB\nmax_connections = {}\nmax_prepared_transactions = 30",
+                 logging_collector = off\nshared_buffers = 16MB\nmax_connections = {}\nmax_prepared_transactions = 30",
                 if content < 0 { 30 } else { 100 }
             ));
             server
@@ -88,7 +88,18 @@ impl Greenplum {
             let dbid = register(&mut mirror, seat, content, 'm');
             let mut copy = primaries[content as usize].tool("pg_basebackup");
             run(copy
-                .args(["-R", "-X", "stream", "-c", "fast", "--target-gp-dbid", &dbid.to_string(), "-D"])
+                .args([
+                    "-h",
+                    "127.0.0.1",
+                    "-R",
+                    "-X",
+                    "stream",
+                    "-c",
+                    "fast",
+                    "--target-gp-dbid",
+                    &dbid.to_string(),
+                    "-D",
+                ])
                 .arg(&mirror.data));
             mirror.configure(&format!("include '{}'", seat.1.conf_file().display()));
             mirror.launch(&[]);

@@ -88,12 +88,32 @@ pub fn make(pg_config: &Path) -> Command {
     make
 }
 
-/// A private copy of a server with the extension installed by the given make arguments. Returns its bin folder.
+/// A private copy of a server's installation, at first without the extension.
+pub struct Stage {
+    pub pg_config: PathBuf,
+    pub root: PathBuf,
+    pub bin: PathBuf,
+}
+
+impl Stage {
+    pub fn of(pg_config: &Path) -> Stage {
+        let root = new_folder();
+        let bin = run(Command::new(repository().join("scripts/stage-server")).arg(pg_config).arg(&root));
+        Stage { pg_config: pg_config.into(), root, bin: bin.trim().into() }
+    }
+
+    pub fn make(&self) -> Command {
+        let mut make = make(&self.pg_config);
+        make.arg(format!("DESTDIR={}", self.root.display()));
+        make
+    }
+}
+
+/// Such a copy, with the extension installed by the given make arguments. Returns its bin folder.
 pub fn stage_server(pg_config: &Path, install: &[&str]) -> PathBuf {
-    let root = new_folder();
-    let bin = run(Command::new(repository().join("scripts/stage-server")).arg(pg_config).arg(&root));
-    run(make(pg_config).args(install).arg(format!("DESTDIR={}", root.display())));
-    bin.trim().into()
+    let stage = Stage::of(pg_config);
+    run(stage.make().args(install));
+    stage.bin
 }
 
 pub fn is_alive(pid: i32) -> bool {

@@ -20,8 +20,10 @@ macro_rules! assert_has {
 mod cluster;
 mod greenplum;
 mod manual;
+mod packages;
 mod postgresql;
 mod probe;
+mod upgrade;
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::process::ExitCode;
@@ -42,7 +44,8 @@ fn trial(name: &str, test: impl FnOnce() + Send + 'static) -> Trial {
 }
 
 fn main() -> ExitCode {
-    let alone = [probe::CASES, postgresql::CASES, &[greenplum::CASES]].concat().concat();
+    let alone =
+        [probe::CASES, postgresql::CASES, &[greenplum::CASES, packages::CASES, upgrade::CASES]].concat().concat();
     let mut trials: Vec<Trial> = alone.into_iter().map(|(name, test)| trial(name, test)).collect();
     for engine in cluster::ENGINES {
         let on_engine = |(name, test)| trial(&format!("{name}::{}", engine.name), move || engine.run(test));

@@ -18,6 +18,8 @@ fn uninstall_undoes_install() {
         files(),
         "gpu-probe\n",
         "gpu_config.so\n",
+        "gpu-probe.1\n",
+        "gpu-probe.bash\n",
         "gpu_config.control\n",
         concat!("gpu_config--", env!("CARGO_PKG_VERSION"), ".sql\n")
     );

@@ -1,12 +1,11 @@
 -- Checks of arguments. All of them come before any probe.
 
-CREATE FUNCTION gpu_config._word(typed text) RETURNS text LANGUAGE sql IMMUTABLE SET search_path FROM CURRENT AS $$
+CREATE FUNCTION gpu_config._word(typed text) RETURNS text LANGUAGE sql IMMUTABLE AS $$
 SELECT lower(btrim(typed, E' \t\r\n') COLLATE "C") COLLATE "default"
 $$;
 
 -- The main name of a source, or with what = 'family', of a family.
-CREATE FUNCTION gpu_config._source(typed text, what text) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+CREATE FUNCTION gpu_config._source(typed text, what text) RETURNS text LANGUAGE plpgsql STABLE AS $$
 DECLARE
     word text := gpu_config._word(typed);
     found_name text := (SELECT name FROM gpu_config._sources()
@@ -23,8 +22,7 @@ BEGIN
 END $$;
 
 -- The parts of a name, as SQL reads them. (parse_ident came with PostgreSQL 9.6.)
-CREATE FUNCTION gpu_config._name_parts(typed text) RETURNS text[]
-LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+CREATE FUNCTION gpu_config._name_parts(typed text) RETURNS text[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
     blanks constant text := E'[ \t\r\n\f]*';
     part constant text := E'"(?:[^"]|"")+"|(?:[A-Za-z_]|[^\\x01-\\x7f])(?:[A-Za-z0-9_$]|[^\\x01-\\x7f])*';
@@ -50,8 +48,7 @@ BEGIN
 END $$;
 
 -- The quoted, qualified name of a table that the caller can create.
-CREATE FUNCTION gpu_config._new_table(typed text, callers_schema name) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+CREATE FUNCTION gpu_config._new_table(typed text, callers_schema name) RETURNS text LANGUAGE plpgsql STABLE AS $$
 DECLARE
     parts text[] := gpu_config._name_parts(typed);
     table_name name := parts[cardinality(parts)];
@@ -90,14 +87,13 @@ BEGIN
 END $$;
 
 -- Those of the wanted hosts that the cluster lacks.
-CREATE FUNCTION gpu_config._unknown_hosts(wanted text[], known text[]) RETURNS text[]
-LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
+CREATE FUNCTION gpu_config._unknown_hosts(wanted text[], known text[]) RETURNS text[] LANGUAGE sql STABLE AS $$
 SELECT ARRAY(SELECT coalesce(w, 'NULL') FROM unnest(wanted) w
              WHERE w IS NULL OR gpu_config._word(w) NOT IN (SELECT gpu_config._word(k) FROM unnest(known) k))
 $$;
 
 CREATE FUNCTION gpu_config._only(cluster gpu_config._host[], wanted text[]) RETURNS gpu_config._host[]
-LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
+LANGUAGE sql STABLE AS $$
 SELECT ARRAY(SELECT h FROM unnest(cluster) h
              WHERE wanted IS NULL OR gpu_config._word(h.hostname) IN (SELECT gpu_config._word(w) FROM unnest(wanted) w))
 $$;

@@ -1,7 +1,6 @@
 -- PostgreSQL only: the visibility variables of the caller's own backend.
 
-CREATE FUNCTION gpu_config._visible_devices(family text) RETURNS text[]
-LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'visible_devices_wrapper';
+CREATE FUNCTION gpu_config._visible_devices(family text) RETURNS text[] LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'visible_devices_wrapper';
 
 CREATE FUNCTION gpu_config.visible_devices(family text) RETURNS text[]
 LANGUAGE sql SET search_path FROM CURRENT AS $$
@@ -10,8 +9,7 @@ $$;
 COMMENT ON FUNCTION gpu_config.visible_devices(text) IS
 'The ids in this backend''s visibility variable for a family: NULL for no restriction, empty for no device.';
 
-CREATE FUNCTION gpu_config._set_visible_devices(family text, ids text[]) RETURNS void
-LANGUAGE c AS 'MODULE_PATHNAME', 'set_visible_devices_wrapper';
+CREATE FUNCTION gpu_config._set_visible_devices(family text, ids text[]) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'set_visible_devices_wrapper';
 
 -- A definer's function, so that one GRANT is enough.
 CREATE FUNCTION gpu_config.set_visible_devices(family text, ids text[]) RETURNS void

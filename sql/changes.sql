@@ -2,7 +2,7 @@
 -- no column is ever added to the required ones.
 
 CREATE FUNCTION gpu_config._baseline_query(saved regclass) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     required constant text[] :=
         '{hostname,family,kind,device_index,uuid,pci_bus_id,name,driver_version,memory_total_bytes,status}';
@@ -21,7 +21,7 @@ BEGIN
 END $$;
 
 CREATE FUNCTION gpu_config._check_one_snapshot(saved regclass, devices jsonb) RETURNS void
-LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     repeated text := (SELECT d ->> 'uuid' FROM jsonb_array_elements(devices) d WHERE (d ->> 'uuid') IS NOT NULL
                       GROUP BY d ->> 'hostname', d ->> 'uuid' HAVING count(*) > 1 LIMIT 1);
@@ -36,7 +36,7 @@ CREATE TYPE gpu_config._pair AS (was jsonb, now jsonb);
 
 -- Joins the devices that are still single and agree on all the given keys.
 CREATE FUNCTION gpu_config._pair_up(pairs gpu_config._pair[], keys text[]) RETURNS gpu_config._pair[]
-LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
+LANGUAGE sql STABLE AS $$
 WITH keyed AS (
     SELECT was, now, CASE WHEN was IS NULL OR now IS NULL THEN (
         SELECT CASE WHEN count(coalesce(was, now) ->> k) = count(*) THEN string_agg(coalesce(was, now) ->> k, ' ') END
@@ -53,8 +53,7 @@ SELECT ARRAY(
 $$;
 
 -- A fact that is no longer known, as of a lost device, has not changed.
-CREATE FUNCTION gpu_config._altered(was jsonb, now jsonb, facts text[]) RETURNS text
-LANGUAGE sql IMMUTABLE SET search_path FROM CURRENT AS $$
+CREATE FUNCTION gpu_config._altered(was jsonb, now jsonb, facts text[]) RETURNS text LANGUAGE sql IMMUTABLE AS $$
 SELECT string_agg(format('%s %s -> %s', fact, was ->> fact, now ->> fact), '; ') FROM unnest(facts) fact
 WHERE (was ->> fact) <> (now ->> fact)
   AND (fact <> 'name' OR (was ->> 'status' IN ('ok', 'degraded') AND now ->> 'status' IN ('ok', 'degraded')))
@@ -64,7 +63,7 @@ $$;
 
 CREATE FUNCTION gpu_config._changes(saved jsonb, picture gpu_config._host[])
 RETURNS TABLE (change text, hostname text, uuid text, detail text)
-LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 #variable_conflict use_column
 DECLARE
     statuses jsonb := (SELECT json_object_agg(hostname, report ->> 'status') FROM unnest(picture));

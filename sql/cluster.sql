@@ -6,8 +6,7 @@
 
 CREATE TYPE gpu_config._host AS (hostname text, address text, role text, segments jsonb, report jsonb);
 
-CREATE FUNCTION gpu_config._unread_report(status text, detail text, hint text) RETURNS jsonb
-LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
+CREATE FUNCTION gpu_config._unread_report(status text, detail text, hint text) RETURNS jsonb LANGUAGE sql STABLE AS $$
 SELECT json_build_object(
     'status', status, 'drivers', '[]'::json, 'devices', '[]'::json, 'descriptions', '[]'::json,
     'links', '[]'::json, 'processes', '[]'::json,
@@ -16,8 +15,7 @@ SELECT json_build_object(
 $$;
 
 -- "failure" is what the engine saw in place of a report.
-CREATE FUNCTION gpu_config._report(output text, failure text) RETURNS jsonb
-LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+CREATE FUNCTION gpu_config._report(output text, failure text) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
 DECLARE
     reinstall constant text := 'Install the same version of gpu_config on every host.';
     their_format text := substring(output FROM '^\{"format":([0-9]+)');
@@ -39,8 +37,7 @@ BEGIN
 END $$;
 
 -- Its arguments are the rows of _segments and of one _probe_* relation, which the engine supplies.
-CREATE FUNCTION gpu_config._assemble(segments json, answers json) RETURNS gpu_config._host[]
-LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
+CREATE FUNCTION gpu_config._assemble(segments json, answers json) RETURNS gpu_config._host[] LANGUAGE sql STABLE AS $$
 WITH segment AS (
     SELECT * FROM json_to_recordset(segments)
     AS s (dbid int, content int, role text, hostname text, address text, port int, is_worker boolean)
@@ -64,12 +61,12 @@ SELECT ARRAY(
 $$;
 
 CREATE FUNCTION gpu_config._is_unread(status text) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
-SELECT status OPERATOR(pg_catalog.<>) ALL ('{ok,no_devices,degraded,not_probed}'::pg_catalog.text[])
+SELECT status NOT IN ('ok', 'no_devices', 'degraded', 'not_probed')
 $$;
 
--- A view has no row for what could not be read, so it says so aloud. Returns the cluster it was given.
-CREATE FUNCTION gpu_config._warn(cluster gpu_config._host[], check_ids text[]) RETURNS gpu_config._host[]
-LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+-- With no check_ids, warns of every problem.
+CREATE FUNCTION gpu_config._warn(cluster gpu_config._host[], check_ids text[]) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
 DECLARE
     host gpu_config._host;
     problem jsonb;
@@ -81,23 +78,30 @@ BEGIN
             RAISE WARNING 'host "%": %', host.hostname, problem ->> 'detail' USING HINT = problem ->> 'hint';
         END LOOP;
     END LOOP;
-    RETURN cluster;
 END $$;
 
-CREATE FUNCTION gpu_config._probe_name(request text) RETURNS text
-LANGUAGE sql IMMUTABLE SET search_path FROM CURRENT AS $$
+-- A view has no row for what could not be read, so it says so aloud.
+CREATE FUNCTION gpu_config._warn_of_gaps(cluster gpu_config._host[]) RETURNS void LANGUAGE sql STABLE AS $$
+SELECT gpu_config._warn(cluster, '{host_unreadable,incomplete_reading}')
+$$;
+
+CREATE FUNCTION gpu_config._probe_name(request text) RETURNS text LANGUAGE sql IMMUTABLE AS $$
 SELECT 'gpu_config.' || quote_ident('_probe_' || replace(request, '-', '_'))
 $$;
 
-CREATE FUNCTION gpu_config._answers_query(source text) RETURNS text
-LANGUAGE plpgsql IMMUTABLE SET search_path FROM CURRENT AS $$
+-- Each is a relation of the engine's, with what it passes to gpu-probe report.
+CREATE FUNCTION gpu_config._requests() RETURNS TABLE (request text, argument text) LANGUAGE sql IMMUTABLE AS $$
+SELECT name, name FROM gpu_config._sources()
+UNION ALL VALUES ('status', ''), ('links', '--links'), ('processes', '--processes')
+$$;
+
+CREATE FUNCTION gpu_config._answers_query(source text) RETURNS text LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
     RETURN format('SELECT pg_catalog.json_agg(p) FROM %s p', gpu_config._probe_name(source));
 END $$;
 
 -- The picture for a function that writes a table: a bad setting is an error, and each other problem a warning.
-CREATE FUNCTION gpu_config._listing(answers json) RETURNS gpu_config._host[]
-LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+CREATE FUNCTION gpu_config._listing(answers json) RETURNS gpu_config._host[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
     segments json := (SELECT json_agg(s) FROM gpu_config._segments s);
     cluster gpu_config._host[] := gpu_config._assemble(segments, answers);
@@ -110,5 +114,6 @@ BEGIN
                 HINT = host.report #>> '{problems,0,hint}';
         END IF;
     END LOOP;
-    RETURN gpu_config._warn(cluster, NULL);
+    PERFORM gpu_config._warn(cluster, NULL);
+    RETURN cluster;
 END $$;

@@ -4,18 +4,19 @@ CREATE TYPE gpu_config._device AS (
     memory_total_bytes bigint, memory_used_bytes bigint, utilization_percent numeric, temperature_celsius numeric,
     power_watts numeric, in_use boolean, selector text, visible boolean, allowed boolean, status text, detail text);
 
-CREATE FUNCTION gpu_config._devices(cluster gpu_config._host[]) RETURNS SETOF gpu_config._device
+CREATE FUNCTION gpu_config._devices(cluster gpu_config._host[]) RETURNS SETOF gpu_config._device LANGUAGE sql STABLE AS $$
+SELECT jsonb_populate_recordset(
+    json_populate_record(NULL::gpu_config._device, json_build_object('hostname', hostname)), report -> 'devices')
+FROM unnest(cluster)
+$$;
+
+CREATE FUNCTION gpu_config._devices_and_warnings(cluster gpu_config._host[]) RETURNS SETOF gpu_config._device
 LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 BEGIN
-    RETURN QUERY
-    SELECT (device).* FROM (
-        SELECT jsonb_populate_recordset(
-            json_populate_record(NULL::gpu_config._device, json_build_object('hostname', hostname)), report -> 'devices') AS device
-        FROM unnest(cluster)) listed;
+    PERFORM gpu_config._warn_of_gaps(cluster);
+    RETURN QUERY SELECT * FROM gpu_config._devices(cluster);
 END $$;
 
 CREATE VIEW gpu_config.devices AS
-SELECT (device).* FROM (
-    SELECT gpu_config._devices(gpu_config._warn(cluster, '{host_unreadable,incomplete_reading}')) AS device
-    FROM gpu_config._cluster) listed;
+SELECT (device).* FROM (SELECT gpu_config._devices_and_warnings(cluster) AS device FROM gpu_config._cluster) listed;
 COMMENT ON VIEW gpu_config.devices IS 'One row for each accelerator or partition, read live. Unknown is NULL.';

@@ -2,7 +2,7 @@
 
 -- Checks the arguments, and gives the query that probes.
 CREATE FUNCTION gpu_config._plan_listing(output_table text, source text, callers_schema name, OUT quoted_name text, OUT query text)
-LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 BEGIN
     quoted_name := gpu_config._new_table(output_table, callers_schema);
     source := CASE WHEN gpu_config._word(source) <> '' THEN source ELSE 'tensorflow' END;
@@ -10,7 +10,7 @@ BEGIN
 END $$;
 
 CREATE FUNCTION gpu_config._listing_statement(quoted_name text, answers json) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     cluster gpu_config._host[] := gpu_config._listing(answers);
     lines json := (SELECT coalesce(json_agg(line), '[]') FROM (

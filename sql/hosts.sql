@@ -4,13 +4,11 @@ CREATE TYPE gpu_config._host_row AS (
     probed_at timestamptz, probe_ms integer);
 
 -- 2.50 as 2.5, and 4.00 as 4. (trim_scale came with PostgreSQL 13.)
-CREATE FUNCTION gpu_config._shortest(amount numeric) RETURNS numeric
-LANGUAGE sql IMMUTABLE SET search_path FROM CURRENT AS $$
+CREATE FUNCTION gpu_config._shortest(amount numeric) RETURNS numeric LANGUAGE sql IMMUTABLE AS $$
 SELECT rtrim(rtrim(round(amount, 6)::text, '0'), '.')::numeric
 $$;
 
-CREATE FUNCTION gpu_config._host_row_of(host gpu_config._host) RETURNS gpu_config._host_row
-LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
+CREATE FUNCTION gpu_config._host_row_of(host gpu_config._host) RETURNS gpu_config._host_row LANGUAGE sql STABLE AS $$
 WITH whole AS (
     -- Partitions follow their device in the report, and each counts as its share of it.
     SELECT bool_or(kind = 'partition') AS is_partitioned,
@@ -45,8 +43,7 @@ SELECT host.hostname, host.address, host.role, status,
        CASE WHEN NOT was_read AND working = 0 THEN NULL
             WHEN devices = 0 THEN 'none'
             WHEN segments > devices OR has_partitions THEN 'share'
-            WHEN EXISTS (SELECT 1 FROM jsonb_array_elements(host.report -> 'links') l
-                         WHERE l ->> 'link' = 'XGMI' OR l ->> 'link' LIKE 'NV%') THEN 'topology'
+            WHEN host.report -> 'has_fabric' = 'true' THEN 'topology'
             ELSE 'exclusive' END,
        (SELECT CASE WHEN jsonb_array_length(host.report -> 'drivers') = 1 THEN min(d ->> 'version')
                     ELSE string_agg((d ->> 'family') || ' ' || (d ->> 'version'), ', ') END

@@ -3,6 +3,7 @@ CREATE TYPE gpu_config._link AS (hostname text, uuid text, peer_uuid text, link 
 CREATE FUNCTION gpu_config._links(cluster gpu_config._host[]) RETURNS SETOF gpu_config._link
 LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 BEGIN
+    PERFORM gpu_config._warn_of_gaps(cluster);
     RETURN QUERY
     SELECT (pair).* FROM (
         SELECT jsonb_populate_recordset(
@@ -11,8 +12,6 @@ BEGIN
 END $$;
 
 CREATE VIEW gpu_config.links AS
-SELECT (pair).* FROM (
-    SELECT gpu_config._links(gpu_config._warn(cluster, '{host_unreadable,incomplete_reading}')) AS pair
-    FROM gpu_config._cluster) listed;
+SELECT (pair).* FROM (SELECT gpu_config._links(cluster) AS pair FROM gpu_config._cluster_with_links) listed;
 COMMENT ON VIEW gpu_config.links IS
 'One row for each pair of working devices on a host, with the path between them as nvidia-smi topo -m names it.';

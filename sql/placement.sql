@@ -1,5 +1,4 @@
-CREATE FUNCTION gpu_config._check_quantity(family text, quantity numeric) RETURNS void
-LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+CREATE FUNCTION gpu_config._check_quantity(family text, quantity numeric) RETURNS void LANGUAGE plpgsql STABLE AS $$
 DECLARE
     broken_rule text := (
         SELECT CASE WHEN quantity NOT BETWEEN 0.0001 AND 4096 THEN 'a number from 0.0001 to 4096'
@@ -19,7 +18,7 @@ END $$;
 -- contents 0, 2, 4 and 6 all on the first of two.
 CREATE FUNCTION gpu_config._placement(host gpu_config._host, quantity numeric)
 RETURNS TABLE (dbid integer, content integer, uuids text[], visible_devices text, memory_fraction numeric)
-LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+LANGUAGE plpgsql STABLE AS $$
 DECLARE
     -- The rest is left to the driver and to CUDA's own context, as in MADlib.
     usable_memory constant numeric := 0.9;
@@ -48,8 +47,19 @@ BEGIN
     END LOOP;
 END $$;
 
+-- Checks the arguments, and gives the query that probes.
+CREATE FUNCTION gpu_config._plan_placement(output_table text, quantity numeric, family text, callers_schema name,
+    OUT quoted_name text, OUT family_name text, OUT query text)
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+    quoted_name := gpu_config._new_table(output_table, callers_schema);
+    family_name := gpu_config._source(family, 'family');
+    PERFORM gpu_config._check_quantity(family_name, quantity);
+    query := gpu_config._answers_query(family_name);
+END $$;
+
 CREATE FUNCTION gpu_config._placement_statement(quoted_name text, quantity numeric, family text, answers json) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     cluster gpu_config._host[] := gpu_config._listing(answers);
     placed json := (
@@ -71,13 +81,12 @@ END $$;
 CREATE FUNCTION gpu_config.place_segments(output_table text, devices_per_segment numeric DEFAULT NULL, family text DEFAULT 'nvidia')
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    quoted_name pg_catalog.text := gpu_config._new_table(output_table, pg_catalog.current_schema());
-    family_name pg_catalog.text := gpu_config._source(family, 'family');
+    plan record;
     answers pg_catalog.json;
 BEGIN
-    PERFORM gpu_config._check_quantity(family_name, devices_per_segment);
-    EXECUTE gpu_config._answers_query(family_name) INTO answers;
-    EXECUTE gpu_config._placement_statement(quoted_name, devices_per_segment, family_name, answers);
+    plan := gpu_config._plan_placement(output_table, devices_per_segment, family, pg_catalog.current_schema());
+    EXECUTE plan.query INTO answers;
+    EXECUTE gpu_config._placement_statement(plan.quoted_name, devices_per_segment, plan.family_name, answers);
 END $$;
 COMMENT ON FUNCTION gpu_config.place_segments(text, numeric, text) IS
 'Creates a table of the primary segments that get a device, which MADlib takes as distribution_rules.';

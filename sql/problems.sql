@@ -4,7 +4,7 @@ CREATE TYPE gpu_config._problem AS (check_id text, severity text, hostname text,
 
 -- Each host whose driver or models differ from the most common ones of the family.
 CREATE FUNCTION gpu_config._differences(cluster gpu_config._host[]) RETURNS SETOF gpu_config._problem
-LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
+LANGUAGE sql STABLE AS $$
 WITH equipment AS (
     SELECT hostname, family, min(driver_version) AS driver, string_agg(name, ', ' ORDER BY name) AS models
     FROM (SELECT DISTINCT hostname, family, driver_version, name FROM gpu_config._devices(cluster)
@@ -25,7 +25,7 @@ FROM compared WHERE trait <> usual
 $$;
 
 CREATE FUNCTION gpu_config._exposed_primaries(cluster gpu_config._host[]) RETURNS SETOF gpu_config._problem
-LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
+LANGUAGE sql STABLE AS $$
 SELECT 'mirror_without_device'::text, 'warning'::text, gpu_host, NULL::text,
        format('the mirror of segment %s is on %s, which has no device', content, bare_host),
        'After a failover this segment has no device. Move the mirror (gpmovemirrors), or add devices to its host.'::text

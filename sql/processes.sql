@@ -6,6 +6,7 @@ CREATE TYPE gpu_config._process AS (
 CREATE FUNCTION gpu_config._processes(cluster gpu_config._host[], sessions json) RETURNS SETOF gpu_config._process
 LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 BEGIN
+    PERFORM gpu_config._warn_of_gaps(cluster);
     RETURN QUERY
     SELECT hostname, p ->> 'uuid', (p ->> 'pid')::int, p ->> 'process_name', (p ->> 'memory_used_bytes')::bigint,
            s.datname, s.usename, s.state, s.query
@@ -18,8 +19,7 @@ END $$;
 -- Sessions come from an uncorrelated scalar subquery for the same reason as segments do.
 CREATE VIEW gpu_config.processes AS
 SELECT (process).* FROM (
-    SELECT gpu_config._processes(gpu_config._warn(cluster, '{host_unreadable,incomplete_reading}'),
-                                 (SELECT json_agg(s) FROM gpu_config._sessions s)) AS process
+    SELECT gpu_config._processes(cluster, (SELECT json_agg(s) FROM gpu_config._sessions s)) AS process
     FROM gpu_config._cluster_with_processes) listed;
 COMMENT ON VIEW gpu_config.processes IS
 'One row for each compute process on a device, with the session and query where it belongs to this cluster.';

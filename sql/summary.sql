@@ -1,8 +1,7 @@
 -- The cluster at a glance, after Arena's "top node".
 
 CREATE FUNCTION gpu_config._totals(hosts gpu_config._host_row[], OUT devices bigint, OUT devices_in_use numeric,
-    OUT devices_unhealthy bigint, OUT hosts_unread text[], OUT hosts_with_unknown_use text[])
-LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
+    OUT devices_unhealthy bigint, OUT hosts_unread text[], OUT hosts_with_unknown_use text[]) LANGUAGE sql STABLE AS $$
 SELECT sum(h.devices),
        gpu_config._shortest(sum(h.devices_in_use)), sum(h.devices_unhealthy),
        coalesce(array_agg(hostname) FILTER (WHERE gpu_config._is_unread(status)), '{}'),
@@ -10,14 +9,12 @@ SELECT sum(h.devices),
 FROM unnest(hosts) h
 $$;
 
-CREATE FUNCTION gpu_config._ratio(part numeric, total numeric) RETURNS text
-LANGUAGE sql IMMUTABLE SET search_path FROM CURRENT AS $$
+CREATE FUNCTION gpu_config._ratio(part numeric, total numeric) RETURNS text LANGUAGE sql IMMUTABLE AS $$
 SELECT coalesce(part::text, '?') || '/' || coalesce(total::text, '?')
        || coalesce(' (' || round(100 * part / greatest(total, 1), 1) || '%)', '')
 $$;
 
-CREATE FUNCTION gpu_config._summary_table(hosts gpu_config._host_row[]) RETURNS SETOF text
-LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+CREATE FUNCTION gpu_config._summary_table(hosts gpu_config._host_row[]) RETURNS SETOF text LANGUAGE plpgsql STABLE AS $$
 DECLARE
     totals record;
     shows_mode boolean := (SELECT count(DISTINCT mode) > 1 FROM unnest(hosts) WHERE mode <> 'none');
@@ -47,15 +44,14 @@ BEGIN
 END $$;
 
 -- A JSON scalar or array is also YAML, whatever text it holds. (WITH ORDINALITY crashes Greenplum 6's ORCA.)
-CREATE FUNCTION gpu_config._yaml_mapping(object json, first_prefix text) RETURNS SETOF text
-LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
+CREATE FUNCTION gpu_config._yaml_mapping(object json, first_prefix text) RETURNS SETOF text LANGUAGE sql STABLE AS $$
 SELECT CASE WHEN row_number() OVER () = 1 THEN first_prefix ELSE repeat(' ', length(first_prefix)) END || key || ': ' || value
 FROM json_each(object)
 $$;
 
 -- Checks the arguments, and gives the format's name.
 CREATE FUNCTION gpu_config._summary_style(format text, hosts text[]) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     style text := coalesce(gpu_config._word(format), 'table');
     known text[] := ARRAY(SELECT DISTINCT hostname FROM gpu_config._segments ORDER BY 1);
@@ -73,7 +69,7 @@ BEGIN
 END $$;
 
 CREATE FUNCTION gpu_config._summary(cluster gpu_config._host[], style text, hosts text[]) RETURNS SETOF text
-LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     shown gpu_config._host_row[] := ARRAY(SELECT gpu_config._hosts(gpu_config._only(cluster, hosts)));
 BEGIN

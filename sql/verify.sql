@@ -1,15 +1,15 @@
 -- 535.104.05 as {535,104,5}. Trailing zeros go, so that 535 equals 535.0.
-CREATE FUNCTION gpu_config._version(written text) RETURNS numeric[] LANGUAGE sql IMMUTABLE SET search_path FROM CURRENT AS $$
+CREATE FUNCTION gpu_config._version(written text) RETURNS numeric[] LANGUAGE sql IMMUTABLE AS $$
 SELECT string_to_array(regexp_replace(substring(written FROM '^[0-9]+(?:[.][0-9]+)*'), '([.]0+)+$', ''), '.')::numeric[]
 $$;
 
 -- Whole words, so that A10 is not found in A100.
-CREATE FUNCTION gpu_config._spaced(words text) RETURNS text LANGUAGE sql IMMUTABLE SET search_path FROM CURRENT AS $$
+CREATE FUNCTION gpu_config._spaced(words text) RETURNS text LANGUAGE sql IMMUTABLE AS $$
 SELECT regexp_replace(' ' || lower(words) || ' ', '[^[:alnum:]]+', ' ', 'g')
 $$;
 
 CREATE FUNCTION gpu_config._device_misses(cluster gpu_config._host[], wanted_model text, min_memory_gib numeric, min_driver text)
-RETURNS TABLE (hostname text, miss text) LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
+RETURNS TABLE (hostname text, miss text) LANGUAGE sql STABLE AS $$
 SELECT hostname, label || ' ' || miss FROM (
     SELECT hostname, concat_ws(' ', family, 'device', coalesce(device_index::text, pci_bus_id)) AS label, unnest(
         CASE WHEN status IN ('lost', 'unavailable') THEN ARRAY[format('is %s: %s', status, detail)] ELSE ARRAY[
@@ -25,13 +25,13 @@ SELECT hostname, label || ' ' || miss FROM (
 WHERE miss IS NOT NULL
 $$;
 
-CREATE FUNCTION gpu_config._working_devices(report jsonb) RETURNS bigint LANGUAGE sql IMMUTABLE SET search_path FROM CURRENT AS $$
+CREATE FUNCTION gpu_config._working_devices(report jsonb) RETURNS bigint LANGUAGE sql IMMUTABLE AS $$
 SELECT count(*) FROM jsonb_array_elements(report -> 'devices') d
 WHERE d ->> 'kind' <> 'partition' AND d -> 'allowed' = 'true' AND d ->> 'status' IN ('ok', 'degraded')
 $$;
 
 CREATE FUNCTION gpu_config._host_misses(cluster gpu_config._host[], devices_per_host integer, were_named boolean)
-RETURNS TABLE (hostname text, miss text) LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
+RETURNS TABLE (hostname text, miss text) LANGUAGE sql STABLE AS $$
 SELECT hostname, miss FROM (
     SELECT hostname, CASE
         WHEN gpu_config._is_unread(report ->> 'status') OR report -> 'problems' @> '[{"check_id": "incomplete_reading"}]'
@@ -45,7 +45,7 @@ WHERE miss IS NOT NULL
 $$;
 
 CREATE FUNCTION gpu_config._check_demands(devices_per_host integer, model text, min_memory_gib numeric, min_driver text, hosts text[])
-RETURNS void LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+RETURNS void LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     refusal text := CASE
         WHEN devices_per_host < 0 THEN 'devices_per_host is negative'
@@ -63,7 +63,7 @@ END $$;
 
 CREATE FUNCTION gpu_config._verify(picture gpu_config._host[], devices_per_host integer, model text,
     min_memory_gib numeric, min_driver text, hosts text[]) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     checked gpu_config._host[] := gpu_config._only(picture, hosts);
     misses text[];

@@ -17,10 +17,14 @@ pub extern "C-unwind" fn _PG_init() {
     settings::define();
 }
 
-/// Anyone may call this, so `source` can only ever be a source: it follows `--`.
+/// Anyone may call this, so any other argument can only ever be a source: it follows `--`.
 #[pg_extern]
-fn report(source: Option<String>) -> String {
-    probe::report(&["--"].into_iter().chain(source.as_deref()).collect::<Vec<_>>(), None)
+fn report(argument: String) -> String {
+    match argument.as_str() {
+        "" => probe::report(&[], None),
+        "--links" => probe::report(&["--links"], None),
+        source => probe::report(&["--", source], None),
+    }
 }
 
 #[pg_extern]

@@ -37,7 +37,7 @@ CREATE FUNCTION gpu_config._report_format() RETURNS integer LANGUAGE sql IMMUTAB
 
 CREATE FUNCTION gpu_config._sources()
 RETURNS TABLE (name text, aliases jsonb, variable text, whole boolean, quantities jsonb)
-LANGUAGE sql IMMUTABLE SET search_path FROM CURRENT AS $sql$
+LANGUAGE sql IMMUTABLE AS $sql$
 SELECT * FROM json_to_recordset($json$[
 {}
 ]$json$) AS source (name text, aliases jsonb, variable text, whole boolean, quantities jsonb)

@@ -31,6 +31,9 @@ pub enum Command {
     Report {
         /// Read only what this source's lines need: no sensors, processes or links
         source: Option<Source>,
+        /// Add the path between each pair of devices
+        #[arg(long, conflicts_with = "source")]
+        links: bool,
         /// Add the processes that hold each device
         #[arg(long, conflicts_with = "source")]
         processes: bool,
@@ -41,8 +44,8 @@ impl Cli {
     pub fn request(&self) -> Request {
         match self.command {
             Some(Command::List { source } | Command::Report { source: Some(source), .. }) => Request::Listing(source),
-            Some(Command::Report { processes: true, .. }) => Request::Processes,
-            _ => Request::Status,
+            Some(Command::Report { links, processes, .. }) => Request::Status { links, processes },
+            None => Request::Status { links: false, processes: false },
         }
     }
 }

@@ -53,10 +53,10 @@ pub fn scan(host_root: &Path) -> io::Result<Vec<Function>> {
         let Ok(bus_id) = entry.file_name().to_string_lossy().parse() else { continue };
         listed = true;
         let folder = entry.path();
-        let Some(vendor) = sysfs::hex::<u16>(folder.join("vendor")) else { continue };
+        let Some(ids) = Ids::read(&folder) else { continue };
         legible = true;
-        let family = FAMILIES.iter().find(|family| family.vendor_id == vendor);
-        functions.extend(family.and_then(|family| accelerator(family, bus_id, folder)));
+        let family = FAMILIES.iter().find(|family| family.vendor_id == ids.vendor);
+        functions.extend(family.and_then(|family| accelerator(family, bus_id, ids, folder)));
     }
     if listed && !legible {
         return Err(io::Error::other("no function's vendor id is readable"));
@@ -69,8 +69,32 @@ pub fn scan(host_root: &Path) -> io::Result<Vec<Function>> {
     Ok(functions)
 }
 
-fn accelerator(family: &'static Family, bus_id: BusId, folder: PathBuf) -> Option<Function> {
-    let class = sysfs::hex::<u32>(folder.join("class")).map(|class| (class >> 8) as u16);
+struct Ids {
+    vendor: u16,
+    device: Option<u16>,
+    class: Option<u16>,
+}
+
+impl Ids {
+    /// A large host has hundreds of functions, and `modalias` gives all three ids in one read.
+    fn read(folder: &Path) -> Option<Ids> {
+        sysfs::contents(folder.join("modalias")).and_then(|alias| Ids::from_alias(&alias)).or_else(|| {
+            let class = sysfs::hex::<u32>(folder.join("class")).map(|class| (class >> 8) as u16);
+            Some(Ids { vendor: sysfs::hex(folder.join("vendor"))?, device: sysfs::hex(folder.join("device")), class })
+        })
+    }
+
+    /// `pci:v000010DEd000015F8sv000010DEsd0000118Fbc03sc02i00`
+    fn from_alias(alias: &str) -> Option<Ids> {
+        let field =
+            |label: &str, digits: usize| u16::from_str_radix(alias.split_once(label)?.1.get(..digits)?, 16).ok();
+        let class = field("bc", 2)? << 8 | field("sc", 2)?;
+        Some(Ids { vendor: field("pci:v", 8)?, device: Some(field("d", 8)?), class: Some(class) })
+    }
+}
+
+fn accelerator(family: &'static Family, bus_id: BusId, ids: Ids, folder: PathBuf) -> Option<Function> {
+    let Ids { class, device: device_id, .. } = ids;
     let driver = || sysfs::link_name(folder.join("driver"));
     let in_class = match (class, family.classes) {
         (Some(class), []) => !NEVER_ACCELERATORS.iter().any(|classes| classes.contains(&class)),
@@ -81,7 +105,6 @@ fn accelerator(family: &'static Family, bus_id: BusId, folder: PathBuf) -> Optio
     if !in_class {
         return None;
     }
-    let device_id = sysfs::hex(folder.join("device"));
     let model = device_id.and_then(|id| family.model(id, || sysfs::hex(folder.join("subsystem_device"))));
     if model.is_none() && (family.is_bystander)(device_id, bus_id) {
         return None;

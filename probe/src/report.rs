@@ -25,6 +25,8 @@ pub struct Report {
     pub drivers: Vec<FamilyDriver>,
     pub devices: Vec<Device>,
     pub descriptions: Vec<String>,
+    /// Whether any devices are linked by NVLink or XGMI.
+    pub has_fabric: bool,
     pub links: Vec<Link>,
     pub processes: Vec<Process>,
     /// Stays last: the SQL knows a whole report by its closing `]}`.
@@ -51,6 +53,7 @@ impl Report {
             drivers: Vec::new(),
             devices: Vec::new(),
             descriptions: Vec::new(),
+            has_fabric: false,
             links: Vec::new(),
             processes: Vec::new(),
             problems: Vec::new(),

@@ -79,16 +79,19 @@ pub enum Depth {
 #[derive(Clone, Copy)]
 pub enum Request {
     Listing(Source),
-    Status,
-    Processes,
+    /// Links are asked for apart, as their number grows with the square of the devices'.
+    Status {
+        links: bool,
+        processes: bool,
+    },
 }
 
 impl Request {
     pub fn depth(self) -> Depth {
         match self {
             Request::Listing(_) => Depth::Identity,
-            Request::Status => Depth::Status,
-            Request::Processes => Depth::Processes,
+            Request::Status { processes: false, .. } => Depth::Status,
+            Request::Status { processes: true, .. } => Depth::Processes,
         }
     }
 

@@ -78,7 +78,8 @@ fn survey(request: Request, settings: &Settings) -> Report {
     if lists_cpu {
         report.descriptions.extend(report.cpu.as_ref().map(|cpu| format!("CPU 0: {cpu}")));
     }
-    if request.depth() >= Depth::Status {
+    report.has_fabric = driver_links.iter().any(|path| path.link == "XGMI" || path.link.starts_with("NV"));
+    if matches!(request, Request::Status { links: true, .. }) {
         report.links = links::between(&report.devices, &driver_links, &settings.host_root);
     }
     report
@@ -122,8 +123,12 @@ fn add_family(report: &mut Report, request: Request, plan: &Plan, mut reading: R
             report.descriptions.extend(describe::as_tensorflow(&reading.devices, &visible))
         }
         Request::Listing(_) => report.descriptions.extend(describe::as_list(&reading.devices)),
-        Request::Status => report.problems.extend(health::slow_start(&reading)),
-        Request::Processes => report.processes.extend(backends::trace(&plan.settings.host_root, &reading)),
+        Request::Status { processes, .. } => {
+            report.problems.extend(health::slow_start(&reading));
+            if processes {
+                report.processes.extend(backends::trace(&plan.settings.host_root, &reading));
+            }
+        }
     }
     report.devices.extend(reading.devices.iter().flat_map(|found| found.devices().cloned()));
     if let Some(driver) = reading.driver.filter(|_| !reading.devices.is_empty()) {

@@ -17,13 +17,14 @@ said=$(printf '%.300s' "$output" | LC_ALL=C tr -c ' -[]-~' ' ')
 printf '%s\texit status %s%s\t\n' "$GP_SEGMENT_ID" "$status" "${said:+: $said}"
 $command$;
     request text;
+    argument text;
 BEGIN
-    FOR request IN SELECT name FROM gpu_config._sources() UNION ALL VALUES ('status'), ('processes') LOOP
+    FOR request, argument IN SELECT * FROM gpu_config._requests() LOOP
         EXECUTE format(
             $sql$CREATE EXTERNAL WEB TABLE %s (content int, failure text, output text) EXECUTE %L ON HOST
                  FORMAT 'TEXT' (ESCAPE 'OFF' NULL '')$sql$,
             gpu_config._probe_name(request),
-            replace(command, '@ARGUMENT@', CASE request WHEN 'status' THEN '' WHEN 'processes' THEN '--processes' ELSE request END));
+            replace(command, '@ARGUMENT@', argument));
     END LOOP;
 END $do$;
 
@@ -41,9 +42,9 @@ SELECT DISTINCT ON (sess_id) sess_id AS id, datname::text, usename::text, state,
 FROM pg_stat_activity WHERE datname IS NOT NULL ORDER BY sess_id, backend_start;
 
 -- The key of a process's "backend" that matches _sessions.id.
-CREATE FUNCTION gpu_config._session_key() RETURNS text LANGUAGE sql IMMUTABLE AS $$ SELECT 'session'::pg_catalog.text $$;
+CREATE FUNCTION gpu_config._session_key() RETURNS text LANGUAGE sql IMMUTABLE AS $$ SELECT 'session'::text $$;
 
 -- A pattern for format(), which takes a table's name and a query.
 CREATE FUNCTION gpu_config._create_table() RETURNS text LANGUAGE sql IMMUTABLE AS $$
-SELECT 'CREATE TABLE %s WITH (appendonly = false) AS %s DISTRIBUTED BY (hostname)'::pg_catalog.text
+SELECT 'CREATE TABLE %s WITH (appendonly = false) AS %s DISTRIBUTED BY (hostname)'::text
 $$;

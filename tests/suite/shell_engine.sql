@@ -16,10 +16,10 @@ END $$;
 DO $$
 DECLARE
     request text;
+    argument text;
 BEGIN
-    FOR request IN SELECT name FROM gpu_config._sources() UNION ALL VALUES ('status'), ('processes') LOOP
-        EXECUTE format('CREATE VIEW %s AS SELECT * FROM gpu_config._run_probe(%L)', gpu_config._probe_name(request),
-                       CASE request WHEN 'status' THEN '' WHEN 'processes' THEN '--processes' ELSE request END);
+    FOR request, argument IN SELECT * FROM gpu_config._requests() LOOP
+        EXECUTE format('CREATE VIEW %s AS SELECT * FROM gpu_config._run_probe(%L)', gpu_config._probe_name(request), argument);
     END LOOP;
 END $$;
 
@@ -29,5 +29,5 @@ CREATE FUNCTION gpu_config._session_key() RETURNS text LANGUAGE sql IMMUTABLE AS
 
 -- A pattern for format(), which takes a table's name and a query.
 CREATE FUNCTION gpu_config._create_table() RETURNS text LANGUAGE sql IMMUTABLE AS $$
-SELECT 'CREATE TABLE %s AS %s'::pg_catalog.text
+SELECT 'CREATE TABLE %s AS %s'::text
 $$;

@@ -123,6 +123,12 @@ impl Host {
         self.write(&format!("{folder}/vendor"), format!("{vendor:#06x}\n"));
         self.write(&format!("{folder}/device"), format!("{device:#06x}\n"));
         self.write(&format!("{folder}/class"), format!("{class:#06x}00\n"));
+        let alias = format!(
+            "pci:v{vendor:08X}d{device:08X}sv00000000sd00000000bc{:02X}sc{:02X}i00\n",
+            class >> 8,
+            class & 0xff
+        );
+        self.write(&format!("{folder}/modalias"), alias);
         self.write(&format!("{folder}/numa_node"), "-1\n");
         if let Some(driver) = driver {
             self.link(&format!("{folder}/driver"), format!("../../drivers/{driver}"));

@@ -78,8 +78,9 @@ fn compare(probe: &Path, tool: &Path, listed: &str) -> Comparison {
         "NVML BACK END",
         "NVIDIA-SMI BACK END",
     ]);
-    let read =
-        |backend| output(probe, &["report", "--processes", "--backend", backend]).parse::<Value>().expect("a report");
+    let read = |backend| {
+        output(probe, &["report", "--links", "--processes", "--backend", backend]).parse::<Value>().expect("a report")
+    };
     let reports = ["nvml", "nvidia-smi"].map(read);
     let whole = |report: &Value, index: usize| {
         let is_wanted = |device: &&Value| {

@@ -34,7 +34,7 @@ fn cluster(bin: &Path, [hosts, devices, processes]: [usize; 3]) -> Server {
         gpu["processes"] = (0..processes).map(|number| json!([4_000_000 + number, 1])).collect();
     }
     let (host, folder) = (Host::new(&scenario), new_folder());
-    for request in ["", "--processes", "tensorflow", "nvidia"] {
+    for request in ["", "--links", "--processes", "tensorflow", "nvidia"] {
         let report =
             host.probe(&["report", request].into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>()).stdout;
         let line = |number: usize| format!("{}\t\t{}", 4 * number, report.replace("abcdef", &format!("{number:06x}")));

@@ -33,19 +33,7 @@ fn madlibs_published_run(cluster: &FiveHosts) {
 fn each_call_starts_each_driver_once(cluster: &FiveHosts) {
     let mut db = cluster.db();
     db.rows("CREATE TABLE baseline AS SELECT * FROM gpu_config.devices");
-    let readers = [
-        "devices",
-        "hosts",
-        "links",
-        "processes",
-        "problems",
-        "summary()",
-        "verify()",
-        "changes('baseline')",
-        "place_segments('a')",
-    ];
-    for reader in readers.map(|name| format!("gpu_config.{name}")).into_iter().chain(["gpu_configuration('b')".into()])
-    {
+    for reader in super::READERS {
         cluster.hosts.iter().for_each(|host| host.forget_calls());
         db.rows(&format!("SELECT * FROM {reader}"));
         assert_eq!(driver_starts(cluster), [1; 5], "{reader}");

@@ -4,7 +4,7 @@ use serde_json::json;
 use suite::five_hosts::FiveHosts;
 use suite::postgresql::SUPERUSER;
 
-cases!(FiveHosts: every_view_in_every_shape, ordinary_user_in_a_read_only_transaction, latin1_database, segments_keep_the_callers_search_path);
+cases!(FiveHosts: every_view_in_every_shape, ordinary_user_in_a_read_only_transaction, latin1_database, segments_keep_the_callers_search_path, few_calls_set_a_path);
 
 fn every_view_in_every_shape(cluster: &FiveHosts) {
     let mut db = cluster.db();
@@ -86,24 +86,25 @@ fn segments_keep_the_callers_search_path(cluster: &FiveHosts) {
         suite::workspace::skip("the shell engine has no segments");
     }
     cluster.db().rows("CREATE TABLE baseline AS SELECT * FROM gpu_config.devices");
-    let readers = [
-        "devices",
-        "hosts",
-        "problems",
-        "processes",
-        "summary()",
-        "verify()",
-        "changes('baseline')",
-        "place_segments('a')",
-    ];
-    for reader in
-        readers.map(|name| format!("gpu_config.{name}")).into_iter().chain(["madlib.gpu_configuration('a')".into()])
-    {
+    for reader in super::READERS {
         let mut db = cluster.db();
-        db.rows(&format!("BEGIN; SELECT * FROM {reader}; CREATE TABLE b AS SELECT 1 AS n"));
+        db.rows(&format!("BEGIN; SELECT * FROM {reader}; CREATE TABLE c AS SELECT 1 AS n"));
         db.rows("CREATE FUNCTION path() RETURNS text LANGUAGE plpgsql AS 'BEGIN RETURN current_setting(''search_path''); END'");
         let paths = db.rows("SELECT DISTINCT path() FROM gp_dist_random('gp_id'); ROLLBACK");
         assert_eq!(paths, [db.one("SHOW search_path")], "{reader}");
+    }
+}
+
+/// Each costs Greenplum a round trip to the segments, so their number must not grow with hosts or rows.
+fn few_calls_set_a_path(cluster: &FiveHosts) {
+    cluster.db().rows("CREATE TABLE baseline AS SELECT * FROM gpu_config.devices");
+    let pinned =
+        "SELECT sum(pg_stat_get_xact_function_calls(oid)) FROM pg_proc WHERE proconfig IS NOT NULL AND proname ~ '^_'";
+    for reader in super::READERS {
+        let rows = cluster
+            .db()
+            .rows(&format!("BEGIN; SET track_functions = 'all'; SELECT * FROM {reader}; {pinned}; ROLLBACK"));
+        assert!((2..=4).contains(&rows.last().unwrap().parse().unwrap()), "{reader}: {:?}", rows.last());
     }
 }
 

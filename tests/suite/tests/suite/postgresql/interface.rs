@@ -40,8 +40,8 @@ fn matches_the_snapshot() {
         let flags = help.lines().filter_map(|line| line.split_whitespace().take(2).find(|word| word.starts_with("--")));
         sorted.extend(flags.map(|flag| format!("flag gpu-probe {command} {flag}")));
     }
-    for arguments in [["--processes"], ["nvidia"]] {
-        keys("json report", &host.report(&arguments), &mut sorted);
+    for arguments in [&["--links", "--processes"][..], &["nvidia"]] {
+        keys("json report", &host.report(arguments), &mut sorted);
     }
     keys("json summary", &db.one("SELECT gpu_config.summary('json')").parse().unwrap(), &mut sorted);
     lines.extend(sorted);

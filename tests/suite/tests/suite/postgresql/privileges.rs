@@ -7,6 +7,7 @@ cases!(
     inventory_is_open_and_processes_are_not,
     users_choose_no_program,
     users_objects_are_never_bound,
+    every_way_in_sets_a_path,
     schema_of_a_user_is_refused
 );
 
@@ -79,6 +80,19 @@ fn users_objects_are_never_bound() {
          TABLE gpu_config.hosts; TABLE gpu_config.links; TABLE gpu_config.problems; TABLE gpu_config.processes",
     );
     assert_eq!(db.one("SELECT count(*) FROM a, b"), "2");
+}
+
+/// Inner functions inherit their path, so whatever the caller reaches first must set one.
+fn every_way_in_sets_a_path() {
+    let (_host, server) = server(0);
+    let entries = server.db().rows(
+        r"SELECT DISTINCT p.proname, p.proconfig IS NOT NULL OR p.probin IS NOT NULL
+          FROM (SELECT definition FROM pg_views WHERE schemaname = 'gpu_config'
+                UNION ALL SELECT prosrc FROM pg_proc WHERE proname !~ '^_' AND proconfig IS NULL) callers,
+               regexp_matches(definition, 'gpu_config[.](\w+)[(]', 'g') called
+          JOIN pg_proc p ON p.proname = called[1]",
+    );
+    assert!(entries.len() > 15 && entries.iter().all(|entry| entry.ends_with("|t")), "{entries:?}");
 }
 
 fn schema_of_a_user_is_refused() {

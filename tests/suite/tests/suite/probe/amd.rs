@@ -47,7 +47,7 @@ fn intel_b580() {
 }
 
 fn mi210_with_xgmi() {
-    let report = rebuild("sysfs-kfd/mi210-xgmi.json", &[("", &format!("{KFD}/topology"))]).report(&[]);
+    let report = rebuild("sysfs-kfd/mi210-xgmi.json", &[("", &format!("{KFD}/topology"))]).report(&["--links"]);
     assert_eq!(columns(&report["devices"], "kind model status"), ["gpu|AMD-Instinct-MI210|ok"; 8]);
     assert_eq!(columns(&report["devices"], "uuid").into_iter().collect::<BTreeSet<_>>().len(), 8);
     assert!(columns(&report["links"], "link").contains(&"XGMI".into()));

@@ -88,8 +88,15 @@ fn nonsense_in_sysfs_costs_one_field() {
     let host = Host::new(&gpus(0));
     host.write("sys/bus/pci/devices/not an address/vendor", "0x1002");
     let card = host.add_pci("0000:03:00.0", [0x1002, 0x740f, 0x0380], Some("amdgpu"));
-    let files =
-        ["numa_node", "class", "mem_info_vram_total", "gpu_busy_percent", "hwmon/hwmon0/temp1_input", "unique_id"];
+    let files = [
+        "modalias",
+        "numa_node",
+        "class",
+        "mem_info_vram_total",
+        "gpu_busy_percent",
+        "hwmon/hwmon0/temp1_input",
+        "unique_id",
+    ];
     for nonsense in [&b""[..], b"\xff\xfe\0", b"-99999999", b"NaN", &[b'9'; 100_000]] {
         files.iter().for_each(|file| host.write(&format!("{card}/{file}"), nonsense));
         let keys = "name status numa_node memory_total_bytes utilization_percent temperature_celsius uuid";

@@ -54,7 +54,7 @@ fn every_xml_capture() {
                 assert_eq!(read, json!([names[position], bus, bytes]), "{file}");
             }
             let has_error = columns(&report["problems"], "severity").contains(&"error".into());
-            assert_eq!(has_error, is_lost(1), "{file}: {}", report["problems"]);
+            assert_eq!(has_error, is_lost(1) || file.contains("retired-pages"), "{file}: {}", report["problems"]);
         }
     }
 }

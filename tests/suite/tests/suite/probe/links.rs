@@ -8,7 +8,7 @@ use super::through_both;
 cases!(nvlink_direct_and_switched, lost_gpu_blanks_no_other_pair, pcie_tree_where_the_driver_is_silent);
 
 fn links(host: &Host) -> Vec<String> {
-    columns(&host.report(&[])["links"], "link")
+    columns(&host.report(&["--links"])["links"], "link")
 }
 
 fn nvlink_direct_and_switched() {

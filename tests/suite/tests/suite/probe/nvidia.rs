@@ -45,7 +45,7 @@ fn both_back_ends_give_the_same_report() {
     host.set("gpus/2/mig", json!([instance("1g.5gb", 0), null, instance("1c.3g.20gb", 1)]));
     host.set("gpus/2/mig/2/processes", json!([[4_000_002, 7]]));
     let read = || {
-        let report = host.report(&["--processes"]);
+        let report = host.report(&["--links", "--processes"]);
         let back_end = report["drivers"][0]["read_from"].to_string();
         (back_end, ["devices", "links", "processes", "problems"].map(|key| report[key].clone()))
     };

@@ -32,7 +32,7 @@ SQL_shell = $(SQL_BEFORE_ENGINE) tests/suite/shell_engine.sql $(SQL_AFTER_ENGINE
 SUITE = PG_CONFIG='$(PG_CONFIG)' $(CARGO) test --locked -p suite --test suite -- --test-threads 4
 
 .PHONY: all setup probe module build install install-files install-sql uninstall stand-ins demo test test-greenplum \
-	hardware-check bench package package-check upgrade-check
+	hardware-check bench package package-check upgrade-check lint
 
 all: setup
 	@$(MAKE) --no-print-directory build
@@ -104,3 +104,12 @@ package-check: package stand-ins
 
 upgrade-check: all stand-ins
 	UPGRADE_FROM='$(or $(FROM),$(error Name a release: make upgrade-check FROM=commit))' $(SUITE) upgrade::
+
+lint: export PGRX_PG_CONFIG_PATH = $(shell command -v '$(PG_CONFIG)')
+lint:
+	$(CARGO) fmt --all --check
+	$(CARGO) fmt --manifest-path tests/fuzz/Cargo.toml --check
+	$(CARGO) check --locked --workspace --features pg$(MAJOR)
+	$(CARGO) clippy --locked --workspace --all-targets --features pg$(MAJOR) -- -D warnings
+	$(CARGO) clippy --locked --manifest-path tests/fuzz/Cargo.toml --target-dir '$(TARGET)' -- -D warnings
+	git grep -l --untracked '^#!/bin/sh' | xargs shellcheck

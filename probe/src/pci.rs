@@ -69,7 +69,7 @@ pub fn scan(host_root: &Path) -> io::Result<Vec<Function>> {
     Ok(functions)
 }
 
-struct Ids {
+pub struct Ids {
     vendor: u16,
     device: Option<u16>,
     class: Option<u16>,
@@ -85,7 +85,7 @@ impl Ids {
     }
 
     /// `pci:v000010DEd000015F8sv000010DEsd0000118Fbc03sc02i00`
-    fn from_alias(alias: &str) -> Option<Ids> {
+    pub fn from_alias(alias: &str) -> Option<Ids> {
         let field =
             |label: &str, digits: usize| u16::from_str_radix(alias.split_once(label)?.1.get(..digits)?, 16).ok();
         let class = field("bc", 2)? << 8 | field("sc", 2)?;

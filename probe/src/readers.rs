@@ -14,7 +14,8 @@ mod tool;
 use std::collections::BTreeSet;
 use std::io::{PipeWriter, Write};
 use std::sync::{Mutex, PoisonError};
-use std::thread;
+use std::time::Duration;
+use std::{iter, thread};
 
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,9 @@ use crate::problem::Fault;
 use crate::reading::{Driver, DriverLink, Holder, MAX_DEVICES};
 use crate::settings::Settings;
 use crate::source::{Backend, Depth};
+
+/// Devices that are all read within this time need no thread each, which would cost more than they do.
+const HEAD_START: Duration = Duration::from_millis(2);
 
 /// What to read of one family.
 pub(crate) struct Plan<'a> {
@@ -117,12 +121,20 @@ impl Sink {
             read(slot);
             self.send(Event::Finished(slot));
         };
+        let waiting = Mutex::new((0..count as u32).filter(|slot| !self.attempt.skip.contains(slot)));
+        let take = || waiting.lock().unwrap_or_else(PoisonError::into_inner).next();
         thread::scope(|scope| {
-            for slot in (0..count as u32).filter(|slot| !self.attempt.skip.contains(slot)) {
-                if alone || thread::Builder::new().spawn_scoped(scope, move || read(slot)).is_err() {
-                    read(slot);
+            let spread_out = move || {
+                thread::park_timeout(HEAD_START);
+                for slot in iter::from_fn(take) {
+                    if thread::Builder::new().spawn_scoped(scope, move || read(slot)).is_err() {
+                        read(slot);
+                    }
                 }
-            }
+            };
+            let relief = (!alone).then(|| thread::Builder::new().spawn_scoped(scope, spread_out));
+            iter::from_fn(take).for_each(read);
+            relief.into_iter().flatten().for_each(|relief| relief.thread().unpark());
         });
         Ok(())
     }

@@ -1,9 +1,6 @@
 //! NVIDIA: the choice of back end, and what the two have in common.
 
-use std::sync::LazyLock;
-
 use nvml_wrapper::Nvml;
-use regex_lite::Regex;
 
 use super::{Plan, Sink, nvidia_smi, nvml};
 use crate::device::Found;
@@ -73,11 +70,18 @@ pub fn mig_instance(parent: &Found, index: u32, profile: Option<&str>, uuid: Opt
 
 /// Ray's accelerator type: after the first word, any words in capitals and then a run with a digit.
 fn short_type(name: &str) -> String {
-    static TYPE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^\w+\s+((?:[A-Z]+\s+)*[A-Z0-9]*[0-9][A-Z0-9]*)").expect("a valid pattern"));
-    let matched = TYPE.captures(name).and_then(|captures| captures.get(1)).filter(|words| words.len() > 1);
-    let words = matched.map_or_else(|| name.strip_prefix("NVIDIA ").unwrap_or(name), |words| words.as_str());
-    words.split_whitespace().collect::<Vec<_>>().join("-")
+    let mut runs = Vec::new();
+    for word in name.split_whitespace().skip(1) {
+        let run = word.split(|c: char| !c.is_ascii_uppercase() && !c.is_ascii_digit()).next().unwrap_or_default();
+        runs.push(run);
+        let has_digit = run.contains(|c: char| c.is_ascii_digit());
+        if has_digit && runs.concat().len() > 1 {
+            return runs.join("-");
+        } else if has_digit || run != word {
+            break;
+        }
+    }
+    name.strip_prefix("NVIDIA ").unwrap_or(name).split_whitespace().collect::<Vec<_>>().join("-")
 }
 
 #[cfg(test)]

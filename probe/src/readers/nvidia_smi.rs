@@ -1,10 +1,9 @@
 //! NVIDIA through nvidia-smi. `-q -x` is the main reading; other commands add what it lacks, and
 //! their failure costs only those fields. Output counts whatever the exit status.
 
+pub mod gpu;
 pub mod text;
 pub mod xml;
-
-mod gpu;
 
 use std::path::{Path, PathBuf};
 

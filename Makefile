@@ -6,7 +6,7 @@ TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 
 # These are asked only when used, because `setup` may be what installs pg_config.
-server = $(shell '$(PG_CONFIG)' $(1))
+server = $(or $(shell '$(PG_CONFIG)' $(1)),$(error PG_CONFIG is $(PG_CONFIG), which does not answer $(1)))
 MAJOR = $(shell '$(PG_CONFIG)' --version | sed 's/^PostgreSQL \([0-9]*\).*/\1/')
 # Greenplum and Cloudberry call themselves PostgreSQL; their header tells.
 ENGINE = $(shell grep -qs 'define GP_VERSION' '$(call server,--includedir)/pg_config.h' && echo greenplum || echo postgresql)
@@ -90,8 +90,8 @@ hardware-check: probe
 
 bench: all stand-ins
 	@scripts/setup '$(PG_CONFIG)' time
-	$(CARGO) build --release --locked -p suite --bins
-	PG_CONFIG='$(PG_CONFIG)' $(TARGET)/release/bench $(ONLY)
+	$(CARGO) build --release --locked -p gpu-probe --example minimal-nvml
+	PG_CONFIG='$(PG_CONFIG)' $(CARGO) run --locked -p suite --bin bench -- $(ONLY)
 
 package: all
 	@scripts/setup '$(PG_CONFIG)' dpkg-dev python3-venv

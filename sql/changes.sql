@@ -34,7 +34,7 @@ END $$;
 
 CREATE TYPE gpu_config._pair AS (was jsonb, now jsonb);
 
--- Joins the devices that are still single and agree on all the given keys.
+-- Joins the devices that are still single and agree on all the given keys, unless they differ in both UUID and bus id.
 CREATE FUNCTION gpu_config._pair_up(pairs gpu_config._pair[], keys text[]) RETURNS gpu_config._pair[]
 LANGUAGE sql STABLE AS $$
 WITH keyed AS (
@@ -45,11 +45,16 @@ WITH keyed AS (
 ), ranked AS (
     SELECT *, row_number() OVER (PARTITION BY key, was IS NULL ORDER BY coalesce(was, now) -> 'device_index') AS rank
     FROM keyed WHERE key IS NOT NULL
+), matched AS (
+    SELECT max(was::text)::jsonb AS was, max(now::text)::jsonb AS now FROM ranked GROUP BY key, rank
+), checked AS (
+    SELECT *, (was ->> 'uuid') <> (now ->> 'uuid') AND (was ->> 'pci_bus_id') <> (now ->> 'pci_bus_id') AS are_strangers FROM matched
 )
 SELECT ARRAY(
     SELECT ROW(was, now)::gpu_config._pair FROM keyed WHERE key IS NULL
     UNION ALL
-    SELECT ROW(max(was::text)::jsonb, max(now::text)::jsonb)::gpu_config._pair FROM ranked GROUP BY key, rank)
+    SELECT unnest(CASE WHEN are_strangers THEN ARRAY[ROW(was, NULL)::gpu_config._pair, ROW(NULL, now)::gpu_config._pair]
+                       ELSE ARRAY[ROW(was, now)::gpu_config._pair] END) FROM checked)
 $$;
 
 -- A fact that is no longer known, as of a lost device, has not changed.

@@ -12,13 +12,13 @@ CREATE FUNCTION gpu_config._host_row_of(host gpu_config._host) RETURNS gpu_confi
 WITH whole AS (
     -- Partitions follow their device in the report, and each counts as its share of it.
     SELECT bool_or(kind = 'partition') AS is_partitioned,
-           bool_or(kind <> 'partition' AND status <> 'ok') AS is_unhealthy,
+           bool_or(kind <> 'partition' AND status <> 'ok' AND is_allowed) AS is_unhealthy,
            bool_or(kind <> 'partition' AND status IN ('ok', 'degraded')) AS works,
            CASE WHEN bool_and(in_use IS NOT NULL) THEN
                coalesce(avg(CASE WHEN kind = 'partition' THEN in_use::int END), max(in_use::int)) END AS share_in_use
     FROM (SELECT *, sum((kind <> 'partition')::int) OVER (ORDER BY position) AS device_number
           FROM (SELECT d ->> 'kind' AS kind, d ->> 'status' AS status, (d ->> 'in_use')::boolean AS in_use,
-                       row_number() OVER () AS position
+                       d -> 'allowed' = 'true' AS is_allowed, row_number() OVER () AS position
                 FROM jsonb_array_elements(host.report -> 'devices') d) parsed) numbered
     GROUP BY device_number
 ), counted AS (

@@ -11,19 +11,30 @@ SET LOCAL search_path = pg_catalog, pg_temp;
 
 DO $$
 DECLARE
-    is_trusted boolean := (
-        SELECT r.rolsuper OR n.oid = (SELECT extnamespace FROM pg_extension WHERE extname = 'gpu_config')
-        FROM pg_namespace n JOIN pg_roles r ON r.oid = n.nspowner
-        WHERE n.nspname = 'gpu_config');
+    is_new boolean := NOT EXISTS (SELECT 1 FROM pg_namespace WHERE nspname = 'gpu_config');
+    creator text;
 BEGIN
-    IF is_trusted IS NULL THEN
+    IF is_new THEN
         CREATE SCHEMA gpu_config;
-    ELSIF NOT is_trusted THEN
-        RAISE insufficient_privilege USING
-            MESSAGE = 'schema "gpu_config" belongs to a user who is not a superuser',
-            DETAIL = 'Its owner could replace the extension''s functions.',
-            HINT = 'Rename or drop the schema, or give it to a superuser.';
     END IF;
+    -- A schema that CREATE EXTENSION names is the DBA's own choice.
+    FOR creator IN
+        SELECT coalesce(quote_ident(r.rolname), 'PUBLIC')
+        FROM (SELECT oid, nspowner AS role FROM pg_namespace WHERE nspname = 'gpu_config'
+              UNION SELECT oid, (acl).grantee FROM (SELECT oid, aclexplode(nspacl) AS acl FROM pg_namespace WHERE nspname = 'gpu_config') a
+              WHERE (acl).privilege_type = 'CREATE') n
+        LEFT JOIN pg_roles r ON r.oid = n.role
+        WHERE r.rolsuper IS NOT TRUE AND n.oid <> (SELECT extnamespace FROM pg_extension WHERE extname = 'gpu_config')
+    LOOP
+        IF NOT is_new THEN
+            RAISE insufficient_privilege USING
+                MESSAGE = format('%s, who is not a superuser, may create objects in schema "gpu_config"', creator),
+                DETAIL = 'They could replace the extension''s functions.',
+                HINT = 'Rename or drop the schema, or keep it to superusers.';
+        END IF;
+        -- ALTER DEFAULT PRIVILEGES has granted it.
+        EXECUTE format('REVOKE CREATE ON SCHEMA gpu_config FROM %s', creator);
+    END LOOP;
 END $$;
 
 GRANT USAGE ON SCHEMA gpu_config TO PUBLIC;

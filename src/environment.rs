@@ -103,10 +103,16 @@ fn narrows(family: &Family, ids: &[String], started_with: &str) -> bool {
         }
         Syntax::Hip(_) => ids.iter().all(|id| entries(started_with).iter().any(|entry| entry.eq_ignore_ascii_case(id))),
         _ => {
-            let before = numbers(family, started_with);
+            // `0.1` and `npu:0:0-3` give a part of a device, which only the same words can keep.
+            let is_part =
+                |entry: &String| entry.as_bytes().windows(2).any(|pair| matches!(pair, [b'0'..=b'9', b'.' | b':']));
+            let (parts, whole): (Vec<_>, Vec<_>) =
+                entries(&started_with.to_ascii_lowercase()).into_iter().partition(is_part);
+            let before = numbers(family, &whole.join(","));
             let is_within = |number: u32| before.iter().any(|range| range.contains(&number));
-            numbers(family, &ids.join(","))
-                .into_iter()
+            ids.iter()
+                .filter(|id| !parts.contains(id))
+                .flat_map(|id| numbers(family, id))
                 .all(|mut range| range.clone().count() <= MAX_IDS && range.all(is_within))
         }
     }

@@ -28,6 +28,9 @@ thread_local! {
 
 /// Always a report: one that could not be had becomes a `probe_failed` or `timeout` one.
 pub fn report(request: &[&str], variable: Option<(&str, &str)>) -> String {
+    if let Some(fault) = settings::refusal() {
+        return Report::failed(fault).to_json();
+    }
     // SAFETY: the server sets both paths before any backend starts, and never changes them.
     let (server, data_dir) = unsafe { (path_at((&raw const pg_sys::my_exec_path).cast()), path_at(pg_sys::DataDir)) };
     let program = server.with_file_name("gpu-probe");

@@ -3,17 +3,22 @@
 
 use std::ffi::{CStr, CString, OsString};
 use std::os::unix::ffi::OsStringExt;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
+use gpu_probe::problem::{Fault, HostStatus};
 use gpu_probe::settings::{self, DEFINITIONS, Definition};
-use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
+use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
 
 type Value = GucSetting<Option<CString>>;
 
 static VALUES: LazyLock<[&Value; DEFINITIONS.len()]> = LazyLock::new(|| {
     DEFINITIONS.each_ref().map(|setting| &*Box::leak(Box::new(Value::new(Some(kept(setting.default))))))
 });
+
+/// A setting that an ordinary user gave on connecting. The server drops that value when the module
+/// loads, but has by then forgotten the DBA's.
+static DISPLACED: OnceLock<&Definition> = OnceLock::new();
 
 /// The server keeps these pointers for as long as it runs.
 fn kept(text: &str) -> &'static CStr {
@@ -24,8 +29,37 @@ fn kept(text: &str) -> &'static CStr {
 pub fn define() {
     for (setting, value) in DEFINITIONS.iter().zip(VALUES.iter()) {
         let name = kept(&format!("gpu_config.{}", setting.name));
+        let was_passed = is_from_client(name);
         GucRegistry::define_string_guc(name, kept(setting.meaning), c"", value, GucContext::Suset, GucFlags::empty());
+        if was_passed && !is_from_client(name) {
+            let _ = DISPLACED.set(setting);
+        }
     }
+}
+
+/// Whether the value to reset to came with the connection's options.
+fn is_from_client(name: &CStr) -> bool {
+    // SAFETY: the server's own table of settings, read on its one thread.
+    #[cfg(any(feature = "pg13", feature = "pg14", feature = "pg15"))]
+    let setting = unsafe {
+        let all = std::slice::from_raw_parts(pg_sys::get_guc_variables(), pg_sys::GetNumConfigOptions() as usize);
+        let is_named = |setting: &&pg_sys::config_generic| {
+            CStr::from_ptr(setting.name).to_bytes().eq_ignore_ascii_case(name.to_bytes())
+        };
+        all.iter().map(|&setting| &*setting).find(is_named)
+    };
+    // SAFETY: as above; a name that is not found gives null and no error.
+    #[cfg(not(any(feature = "pg13", feature = "pg14", feature = "pg15")))]
+    let setting = unsafe { pg_sys::find_option(name.as_ptr(), false, true, pg_sys::DEBUG5 as i32).as_ref() };
+    setting.is_some_and(|setting| setting.reset_source == pg_sys::GucSource::PGC_S_CLIENT)
+}
+
+/// Why this connection cannot probe as the DBA has configured it, if so.
+pub fn refusal() -> Option<Fault> {
+    DISPLACED.get().map(|setting| {
+        let detail = format!("only a superuser may give gpu_config.{} as a connection option", setting.name);
+        Fault::new(HostStatus::BadSetting, detail, "Connect again without it.")
+    })
 }
 
 fn current() -> impl Iterator<Item = (&'static Definition, OsString)> {

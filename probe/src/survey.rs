@@ -32,10 +32,16 @@ fn survey(request: Request, settings: &Settings) -> Report {
     };
     let covered = FAMILIES.iter().filter(|&family| request.covers(family) && (is_real || family == NVIDIA));
     let plans: Vec<Plan> = covered.map(plan).filter(Plan::is_worth_reading).collect();
-    let readings = match is_real {
+    let mut readings = match is_real {
         true => supervise::finish(plans.iter().map(supervise::start).collect()),
         false => plans.iter().map(|_| host::artificial_reading(settings)).collect(),
     };
+
+    for (plan, reading) in plans.iter().zip(&mut readings) {
+        witness::cross_check(plan, reading);
+        reading.devices.iter_mut().for_each(|found| settings.allowed_devices.mark(found));
+    }
+    settings.allowed_devices.mark_unidentified(readings.iter_mut().flat_map(|reading| &mut reading.devices).collect());
 
     let mut report =
         Report::empty(readings.iter().map(|reading| reading.started_at).min().unwrap_or_else(SystemTime::now));
@@ -43,12 +49,10 @@ fn survey(request: Request, settings: &Settings) -> Report {
     let mut driver_links = Vec::new();
     let mut saw_every_family = functions.iter().all(|function| request.covers(function.family));
     for (plan, mut reading) in plans.iter().zip(readings) {
-        if is_auto && (report.status != HostStatus::NoDevices) {
+        if is_auto && (!report.status.is_healthy() || !report.descriptions.is_empty()) {
             saw_every_family = false;
             break;
         }
-        witness::cross_check(plan, &mut reading);
-        reading.devices.iter_mut().for_each(|found| settings.allowed_devices.mark(found));
         if witness::is_absent(plan, &reading) {
             reading.fault = None;
         }
@@ -111,8 +115,9 @@ fn add_family(report: &mut Report, request: Request, plan: &Plan, mut reading: R
             report.problems.extend(problems);
         }
     }
-    let visible =
-        visibility::select(family, &reading.devices, |name| Some(std::env::var_os(name)?.to_string_lossy().into()));
+    let environment = |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into());
+    visibility::renumber_selectors(family, &mut reading.devices, environment);
+    let visible = visibility::select(family, &reading.devices, environment);
     for &(position, inner) in &visible {
         let found = &mut reading.devices[position];
         found.device.visible = true;

@@ -3,7 +3,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::device::{Device, Found};
+use crate::device::{Device, DeviceStatus, Found};
 use crate::family::{Family, Syntax};
 
 /// Something that work can be put on: a device, or one of its partitions.
@@ -47,10 +47,27 @@ pub fn assign_selectors(family: &Family, found: &mut Found) {
     }
 }
 
-/// A lost device keeps its number, so that it costs no other device its own.
+/// HIP numbers only the devices that its lower layer's variable leaves.
+pub fn renumber_selectors(family: &Family, found: &mut [Found], environment: impl Fn(&str) -> Option<String>) {
+    let Syntax::Hip(lower) = family.syntax else { return };
+    let Some(value) = environment(lower) else { return };
+    let units = units(family, found);
+    let left = rocm(&units, &(0..units.len()).collect::<Vec<_>>(), &value);
+    for (unit, (position, inner)) in units.iter().map(|unit| unit.place).collect::<Vec<_>>().into_iter().enumerate() {
+        let found = &mut found[position];
+        let device = match inner {
+            Some(inner) => &mut found.partitions[inner].device,
+            None => &mut found.device,
+        };
+        let number = left.iter().position(|&kept| kept == unit);
+        device.selector = device.selector.take().and(number).map(|number| number.to_string());
+    }
+}
+
+/// A lost device keeps its number, so that it costs no other device its own. One that the process may not open has none.
 fn units<'a>(family: &Family, found: &'a [Found]) -> Vec<Unit<'a>> {
-    let mut listed: Vec<_> =
-        found.iter().enumerate().filter(|(_, found)| found.device.device_index.is_some()).collect();
+    let is_numbered = |device: &Device| device.device_index.is_some() && device.status != DeviceStatus::Unavailable;
+    let mut listed: Vec<_> = found.iter().enumerate().filter(|(_, found)| is_numbered(&found.device)).collect();
     if family.syntax == Syntax::Cuda && listed.iter().all(|(_, found)| found.device.pci_bus_id.is_some()) {
         listed.sort_by_key(|(_, found)| found.device.pci_bus_id);
     }
@@ -116,7 +133,7 @@ fn by_uuid_prefix(units: &[Unit], typed: &str) -> Option<usize> {
     matches.next().filter(|_| matches.next().is_none()).map(|(position, _)| position)
 }
 
-/// Numbers within `among`, or UUIDs, up to the first entry that names nothing.
+/// Numbers within `among`, or UUIDs, up to the first entry that names nothing new.
 fn rocm(units: &[Unit], among: &[usize], value: &str) -> Vec<usize> {
     let named = |entry: &str| -> Vec<usize> {
         let has_uuid =
@@ -126,7 +143,14 @@ fn rocm(units: &[Unit], among: &[usize], value: &str) -> Vec<usize> {
             Err(_) => among.iter().copied().filter(has_uuid).collect(),
         }
     };
-    value.split(',').map(|entry| named(entry.trim())).take_while(|units| !units.is_empty()).flatten().collect()
+    let mut chosen = Vec::new();
+    for units in value.split(',').map(|entry| named(entry.trim())) {
+        if units.is_empty() || units.iter().any(|unit| chosen.contains(unit)) {
+            break;
+        }
+        chosen.extend(units);
+    }
+    chosen
 }
 
 fn selected(family: &Family, units: &[Unit], value: &str) -> Vec<usize> {

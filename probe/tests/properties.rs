@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use gpu_probe::bus_id::BusId;
 use gpu_probe::device::Found;
-use gpu_probe::family::{FAMILIES, Family, NVIDIA, Syntax};
+use gpu_probe::family::{AMD, FAMILIES, Family, NVIDIA, Syntax};
 use gpu_probe::settings::allowed::Allowed;
 use gpu_probe::visibility::{assign_selectors, select};
 
@@ -112,4 +112,10 @@ fn cudas_list_ends_at_its_first_invalid_entry() {
         entries.insert(end, ["-1", "8", "", "x", "99999999999999999999"][random.usize(..5)].into());
         assert_eq!(visible(NVIDIA, &devices(NVIDIA, 8), &entries.join(",")), chosen[..end]);
     });
+}
+
+/// Found by the fuzzer.
+#[test]
+fn a_repeated_amd_device_is_visible_once() {
+    assert_eq!(visible(AMD, &devices(AMD, 2), "0,1,00"), [0, 1]);
 }

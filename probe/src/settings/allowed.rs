@@ -75,6 +75,16 @@ impl Key {
         }
     }
 
+    /// A device that does not work may lack what the entry goes by.
+    fn may_name(&self, device: &Device) -> bool {
+        !device.works()
+            && match self {
+                Key::Uuid(_) => device.uuid.is_none(),
+                Key::Bus(_) => device.pci_bus_id.is_none(),
+                Key::Index { .. } => device.device_index.is_none(),
+            }
+    }
+
     fn names(&self, device: &Device) -> bool {
         match self {
             Key::Uuid(uuid) => device.uuid.as_deref().is_some_and(|known| bare_uuid(known) == *uuid),
@@ -106,6 +116,14 @@ impl Allowed {
             partition.device.allowed = whole || is_named(&partition.device);
         }
         found.device.allowed = whole || found.partitions.iter().any(|partition| partition.device.allowed);
+    }
+
+    /// While an entry matches nothing, it may be for a device that is broken, whose fault must then count.
+    pub fn mark_unidentified(&self, mut all: Vec<&mut Found>) {
+        let known: Vec<Device> = all.iter().flat_map(|found| found.devices().cloned()).collect();
+        for entry in self.unmatched(&known) {
+            all.iter_mut().for_each(|found| found.device.allowed |= entry.key.may_name(&found.device));
+        }
     }
 
     pub fn unmatched<'a>(&'a self, devices: &'a [Device]) -> impl Iterator<Item = &'a Entry> {

@@ -14,7 +14,6 @@ use super::process::json_line;
 use crate::problem::{Fault, HostStatus};
 use crate::readers::Plan;
 use crate::reading::{Reading, since_boot};
-use crate::source::Depth;
 use crate::sysfs;
 
 const RETRY_AFTER_MAX_ERRORS: Duration = Duration::from_secs(60);
@@ -109,12 +108,8 @@ impl<'a> Shared<'a> {
     }
 
     fn reading_path(&self) -> Option<PathBuf> {
-        let depth = match self.plan.depth {
-            Depth::Identity => "identity.json",
-            Depth::Status => "status.json",
-            Depth::Processes => "processes.json",
-        };
-        self.lock.as_ref().map(|(_, lock_path)| lock_path.with_extension(depth))
+        let request = format!("{:?}.{:?}.json", self.plan.depth, self.plan.backend).to_lowercase();
+        self.lock.as_ref().map(|(_, lock_path)| lock_path.with_extension(request))
     }
 
     fn last(&self) -> Option<Stored> {

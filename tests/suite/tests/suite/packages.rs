@@ -77,7 +77,7 @@ fn clone_of_a_git_url() {
     require_package_check();
     let (stage, source) = (Stage::of(&pg_config()), new_folder());
     run(Command::new("git").arg("clone").arg(format!("file://{}", repository().display())).arg(&source));
-    run(stage.make().current_dir(&source).env_remove("CARGO_TARGET_DIR").arg("install"));
+    run(stage.make().current_dir(&source).env("CARGO_TARGET_DIR", target().join("clone")).arg("install"));
     fs::remove_dir_all(source).unwrap();
     assert_main_job_runs(&stage.bin);
 }

@@ -23,7 +23,7 @@ pub fn peak_mib(command: &Command) -> f64 {
 
 pub fn against_the_floor() {
     let host = Host::new(&gpus(8));
-    let mut minimal = Command::new(target().join("release/minimal-nvml"));
+    let mut minimal = Command::new(target().join("release/examples/minimal-nvml"));
     minimal.arg(host.folder.join("libnvidia-ml.so.1"));
     assert_eq!(run(&mut minimal), run(&mut list(&host)));
     let [floor, probe] = medians(301, [&mut || drop(run(&mut minimal)), &mut || drop(run(&mut list(&host)))]);

@@ -27,7 +27,7 @@ fn each_kind_of_change(cluster: &FiveHosts) {
         let mut moved = first["gpus"].as_array_mut().unwrap().pop().unwrap();
         moved["bus_id"] = "0000:09:00.0".into();
         empty["gpus"] = json!([moved, gpu(1)]);
-        second["gpus"].as_array_mut().unwrap().pop();
+        second["gpus"][1] = gpu(7);
         cluster.hosts.iter().zip([first, second, empty]).for_each(|(host, scenario)| host.reset(&scenario));
         cluster.hosts[3].set("gpus/0/uuid", uuid(9));
         cluster.hosts[4].set("gpus/3/faults/handle", code(15));
@@ -35,6 +35,7 @@ fn each_kind_of_change(cluster: &FiveHosts) {
     assert_eq!(
         changes_after(cluster, rebuild),
         [
+            "phoenix1|added|Tesla P100-PCIE-16GB at 0000:21:00.0",
             "phoenix1|removed|Tesla P100-PCIE-16GB at 0000:00:05.0",
             "phoenix2|added|Tesla P100-PCIE-16GB at 0000:1b:00.0",
             "phoenix2|moved|hostname phoenix0 -> phoenix2; pci_bus_id 0000:00:07.0 -> 0000:09:00.0; device_index 3 -> 0",

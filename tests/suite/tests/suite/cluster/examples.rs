@@ -11,11 +11,12 @@ fn every_example_runs(cluster: &FiveHosts) {
         db.rows("BEGIN");
         for sql in page {
             if cluster.is_greenplum() && sql.contains("CREATE EXTENSION") {
-                db.rows("DROP EXTENSION gpu_config; DROP SCHEMA madlib");
-            } else if sql.contains("CREATE EXTENSION") {
-                continue;
+                db.rows(&format!("DROP EXTENSION gpu_config; DROP SCHEMA madlib; {sql}"));
+            } else {
+                // The shell engine would lose its segments.
+                let is_kept = |line: &&str| !line.starts_with("CREATE EXTENSION") && !line.starts_with("CREATE SCHEMA");
+                db.rows(&sql.lines().filter(is_kept).collect::<Vec<_>>().join("\n"));
             }
-            db.rows(&sql);
         }
         db.rows("ROLLBACK");
     }
@@ -23,7 +24,9 @@ fn every_example_runs(cluster: &FiveHosts) {
 
 fn every_recipe(cluster: &FiveHosts) {
     let pid_query = match cluster.is_greenplum() {
-        true => "SELECT pg_backend_pid() FROM gp_dist_random('gp_id') WHERE gp_segment_id = 2",
+        true => {
+            "SELECT max(pid) FROM pg_locks WHERE gp_segment_id = 2 AND mppsessionid = current_setting('gp_session_id')::int"
+        }
         false => "SELECT pg_backend_pid()",
     };
     for recipe in RECIPES {

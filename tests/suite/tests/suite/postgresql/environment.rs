@@ -30,12 +30,20 @@ fn set_read_and_restore() {
 }
 
 fn only_narrows() {
-    let started_with =
-        [("CUDA_VISIBLE_DEVICES", "1,2"), ("NEURON_RT_VISIBLE_CORES", "0-3"), ("HIP_VISIBLE_DEVICES", "")];
+    let started_with = [
+        ("CUDA_VISIBLE_DEVICES", "1,2"),
+        ("NEURON_RT_VISIBLE_CORES", "0-3"),
+        ("HIP_VISIBLE_DEVICES", ""),
+        ("ZE_AFFINITY_MASK", "0.1,2"),
+    ];
     let server = Server::with_environment(&Host::new(&gpus(3)), &started_with);
     let mut db = server.db();
-    for (family, ids) in [("nvidia", "{2}".into()), ("nvidia", format!("{{{}}}", uuid(1))), ("neuron", "{2-3}".into())]
-    {
+    for (family, ids) in [
+        ("nvidia", "{2}".into()),
+        ("nvidia", format!("{{{}}}", uuid(1))),
+        ("neuron", "{2-3}".into()),
+        ("intel", "{0.1,2.0}".into()),
+    ] {
         db.rows(&set(family, &format!("'{ids}'")));
     }
     for (family, ids) in [
@@ -43,6 +51,7 @@ fn only_narrows() {
         ("nvidia", format!("{{{}}}", uuid(0))),
         ("neuron", "{3-4}".into()),
         ("amd", "{0}".into()),
+        ("intel", "{0}".into()),
     ] {
         assert_has!(db.fails(&set(family, &format!("'{ids}'")), "42501"), "the server was started with");
     }

@@ -25,6 +25,8 @@ fn uninstall_undoes_install() {
     );
     make_in_root("uninstall");
     assert_eq!(files(), "");
+    let mistyped = suite::host::finish(make("/blabla/pg_config".as_ref()).args(["--dry-run", "uninstall"]));
+    assert_eq!((mistyped.code, mistyped.stdout.as_str()), (2, ""));
 }
 
 fn in_any_schema() {

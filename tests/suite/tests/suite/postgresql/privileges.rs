@@ -18,13 +18,16 @@ fn inventory_is_open_and_processes_are_not() {
         "CREATE USER ann; CREATE USER monitor IN ROLE pg_monitor; CREATE SCHEMA ann AUTHORIZATION ann; CREATE SCHEMA closed;
          DROP EXTENSION gpu_config; ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO ann, PUBLIC;
          ALTER DEFAULT PRIVILEGES GRANT EXECUTE ON FUNCTIONS TO ann;
+         ALTER DEFAULT PRIVILEGES GRANT ALL ON SCHEMAS TO ann, PUBLIC;
          ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC; CREATE EXTENSION gpu_config",
     );
     assert_eq!(server.db_as("monitor", "postgres").one("SELECT pid FROM gpu_config.processes"), "4000001");
     let mut ann = server.db_as("ann", "postgres");
     ann.rows("SELECT gpu_configuration('mine')");
     assert_eq!(ann.one("SELECT tableowner FROM pg_tables WHERE tablename = 'mine'"), "ann");
-    ann.fails("SELECT gpu_configuration('closed.t')", "42501");
+    for schema in ["closed", "gpu_config"] {
+        ann.fails(&format!("SELECT gpu_configuration('{schema}.t')"), "42501");
+    }
     for closed in [
         "processes",
         "_run_process_probe()",
@@ -58,6 +61,10 @@ fn users_choose_no_program() {
     for name in server.db().rows("LOAD 'gpu_config'; SELECT name FROM pg_settings WHERE name LIKE 'gpu_config.%'") {
         ann.fails(&format!("SET {name} = '1'"), "42501");
     }
+    let options = "-c GPU_config.allowed_devices=auto";
+    let connect = |user| suite::db::Db::try_connect(server.folder(), server.port, user, "postgres", options).unwrap();
+    assert_has!(connect("ann").one("SELECT status, detail FROM gpu_config.hosts"), "bad_setting|only a superuser");
+    assert_eq!(connect(suite::postgresql::SUPERUSER).one("SELECT status FROM gpu_config.hosts"), "ok");
     assert!(other.calls("init").is_empty());
     assert_eq!(server.db().one(&format!("{choice}; SELECT count(*) FROM gpu_config.devices")), "3");
 }
@@ -99,6 +106,8 @@ fn schema_of_a_user_is_refused() {
     let (_host, server) = server(0);
     let mut db = server.db();
     db.rows("DROP EXTENSION gpu_config; CREATE USER ann; CREATE SCHEMA gpu_config AUTHORIZATION ann; GRANT ALL ON DATABASE postgres TO ann");
+    db.fails("CREATE EXTENSION gpu_config", "42501");
+    db.rows("DROP SCHEMA gpu_config; CREATE SCHEMA gpu_config; GRANT CREATE ON SCHEMA gpu_config TO ann");
     db.fails("CREATE EXTENSION gpu_config", "42501");
     db.rows("DROP SCHEMA gpu_config");
     server.db_as("ann", "postgres").fails("CREATE EXTENSION gpu_config", "42501");

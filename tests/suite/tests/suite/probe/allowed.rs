@@ -6,7 +6,9 @@ cases!(
     malformed_entries_are_quoted,
     entry_without_a_device_is_reported,
     partitions,
-    unwanted_fault_is_no_problem
+    unwanted_fault_is_no_problem,
+    wanted_fault_counts_without_its_identity,
+    auto_passes_over_an_unwanted_family
 );
 
 fn allowed(host: &Host, value: &str) -> String {
@@ -68,4 +70,24 @@ fn partitions() {
 fn unwanted_fault_is_no_problem() {
     let report = Host::new(&gpus(2)).set("gpus/1/faults/handle", code(15)).report(&["--allowed-devices", "0"]);
     assert_eq!(json!([report["status"], report["problems"]]), json!(["ok", []]));
+}
+
+fn wanted_fault_counts_without_its_identity() {
+    let host = Host::new(&gpus(2));
+    let status = |value: &str| host.report(&["--allowed-devices", value])["status"].clone();
+    host.set("gpus/1/faults/handle", code(15));
+    assert_eq!([status(&uuid(1)), status(&uuid(0))], ["degraded", "ok"]);
+    host.set("faults/init", code(9));
+    for value in ["0,1", "0:0", &uuid(0), "1a:00.0"] {
+        assert_eq!(status(value), "driver_not_loaded", "{value}");
+    }
+    assert_eq!(status("none"), "ok");
+}
+
+fn auto_passes_over_an_unwanted_family() {
+    let host = Host::new(&gpus(2));
+    host.set("faults/init", code(9)).add_pci("0000:03:00.0", [0x1002, 0x740f, 0x0380], Some("amdgpu"));
+    host.configure("gpu_config.allowed_devices = '03:00.0'");
+    assert_eq!(host.lines("auto"), ["GPU 0: AMD Instinct MI210 (PCI: 0000:03:00.0)"]);
+    assert_eq!(host.report(&[])["status"], "ok");
 }

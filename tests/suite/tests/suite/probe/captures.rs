@@ -46,7 +46,8 @@ fn every_xml_capture() {
                 if is_lost(position) {
                     continue;
                 }
-                let bus = buses[position].as_ref().map(|id| id[id.len() - 12..].to_lowercase());
+                let tag = xml.split("<gpu id=\"").nth(position + 1).and_then(|rest| rest.split('"').next());
+                let bus = buses[position].as_deref().or(tag).map(|id| id[id.len() - 12..].to_lowercase());
                 let bytes = memories[position]
                     .as_ref()
                     .and_then(|text| Some(text.strip_suffix(" MiB")?.parse::<u64>().ok()? << 20));

@@ -1,6 +1,9 @@
+use std::process::Command;
+
 use serde_json::{Value, json};
 use suite::five_hosts;
-use suite::host::{Host, code, columns, gpus, instance, mig_uuid, uuid};
+use suite::host::{Host, code, columns, finish, gpus, instance, mig_uuid, uuid};
+use suite::workspace::{built, skip};
 
 use super::{through_both, without_nvml};
 
@@ -20,6 +23,7 @@ cases!(
     process_records_of_every_size,
     listing_reads_no_sensor_process_or_link,
     wrong_library_is_a_bad_setting,
+    link_stub_is_passed_over,
 );
 
 fn both_back_ends_give_madlibs_lines() {
@@ -128,12 +132,15 @@ fn one_bad_handle_costs_one_row() {
     let host = Host::new(&gpus(8));
     let mut others = host.lines("nvidia");
     others.remove(3);
-    for (number, status) in [(4, "unavailable"), (15, "lost"), (999, "lost")] {
+    for (number, status, next) in [(4, "unavailable", 3), (15, "lost", 4), (999, "lost", 4)] {
         host.set("gpus/3/faults/handle", code(number));
         assert_eq!(host.lines("nvidia"), others);
         assert_eq!(host.devices("device_index pci_bus_id status")[3], format!("3|0000:1d:00.0|{status}"));
         assert_eq!(host.report(&[])["status"], "degraded");
-        assert_has!(host.lines("tensorflow")[3], "device: 4,");
+        assert_has!(
+            host.lines("tensorflow")[3],
+            format!("device: {next}, name: Tesla P100-PCIE-16GB, pci bus id: 0000:1e")
+        );
     }
 }
 
@@ -228,4 +235,20 @@ fn wrong_library_is_a_bad_setting() {
         assert_eq!(run.code, 2);
         assert_has!(run.stderr, format!("invalid gpu_config.nvml_path: tried \"{path}\""));
     }
+}
+
+/// The real library is put in one of the usual folders, in a mount namespace of the test's own.
+fn link_stub_is_passed_over() {
+    let in_namespace = |script: &str| finish(Command::new("unshare").args(["-rm", "sh", "-ec", script]));
+    if in_namespace("mount -t tmpfs none /usr/local").code != 0 {
+        skip("this machine does not allow a mount namespace");
+    }
+    let (stub, real) = (Host::new(&json!({ "faults": { "init": code(9) } })), Host::new(&gpus(2)));
+    let run = in_namespace(&format!(
+        "mount -t tmpfs none /usr/local; mkdir -p /usr/local/nvidia/lib64; cd {}; cp scenario.json *.so.1 /usr/local/nvidia/lib64
+         LD_LIBRARY_PATH={} {} report nvml",
+        real.folder.display(), stub.folder.display(), built("gpu-probe").display()
+    ));
+    assert_has!(run.stdout, "\"read_from\":\"/usr/local/nvidia/lib64/libnvidia-ml.so.1", uuid(1));
+    assert_eq!(stub.calls("init").len(), 1);
 }

@@ -18,6 +18,7 @@ cases!(
     damaged_state_costs_a_fresh_probe,
     unwritable_state_costs_a_fresh_probe,
     max_errors_then_recovery,
+    each_back_end_keeps_its_own_count,
     unkillable_worker_gets_no_successor,
     state_is_private,
 );
@@ -48,7 +49,7 @@ impl Sharing {
     }
 
     fn stored(&self) -> PathBuf {
-        self.state.join("gpu_config.nvidia.status.json")
+        self.state.join("gpu_config.nvidia.status.either.json")
     }
 
     /// Moves the stored reading into the past, so that no test has to wait.
@@ -125,6 +126,14 @@ fn max_errors_then_recovery() {
     assert_eq!(ask(), "probe_failed after 3");
     shared.age(61);
     assert_eq!([ask(), ask()], ["ok after 4", "ok after 5"]);
+}
+
+fn each_back_end_keeps_its_own_count() {
+    let shared = Sharing::new();
+    shared.host.set("faults/init", "crash");
+    let answers =
+        ["nvidia", "nvml"].repeat(3).into_iter().map(|source| shared.ask(&format!("{source} --max-errors 2")));
+    assert_eq!(answers.collect::<Vec<_>>()[5], "probe_failed after 4");
 }
 
 /// A traced process cannot be reaped by its parent, whatever signals it gets: a stand-in for state D.

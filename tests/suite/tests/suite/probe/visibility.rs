@@ -1,7 +1,13 @@
 use serde_json::{Value, json};
 use suite::host::{Host, columns, finish, gpus, instance, mig_uuid, uuid};
 
-cases!(cuda_filters_and_renumbers, cuda_selects_mig_instances, only_tensorflows_lines_are_filtered, other_families);
+cases!(
+    cuda_filters_and_renumbers,
+    cuda_selects_mig_instances,
+    only_tensorflows_lines_are_filtered,
+    other_families,
+    hip_counts_within_rocr
+);
 
 /// The bus number of each line, in order. The lines must be numbered from 0.
 fn seen(host: &Host, value: &str) -> String {
@@ -74,4 +80,12 @@ fn other_families() {
             assert_eq!(columns(&report["devices"], "visible"), expected, "{variable}={value}");
         }
     }
+}
+
+fn hip_counts_within_rocr() {
+    let host = Host::new(&gpus(0));
+    (1..=4).for_each(|bus| _ = host.add_pci(&format!("0000:0{bus}:00.0"), [0x1002, 0x740f, 0x0380], Some("amdgpu")));
+    let variables = [("ROCR_VISIBLE_DEVICES", "3,1"), ("HIP_VISIBLE_DEVICES", "1")];
+    let report: Value = finish(host.command(&["report"]).envs(variables)).stdout.parse().unwrap();
+    assert_eq!(columns(&report["devices"], "selector visible"), ["null|false", "1|true", "null|false", "0|false"]);
 }

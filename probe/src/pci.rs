@@ -43,17 +43,23 @@ impl Function {
 
 /// The accelerators on the bus, in address order.
 pub fn scan(host_root: &Path) -> io::Result<Vec<Function>> {
-    let entries = match fs::read_dir(host_root.join("sys/bus/pci/devices")) {
+    let devices = host_root.join("sys/bus/pci/devices");
+    let entries = match fs::read_dir(&devices) {
         // Small virtual machines have buses, but none of this kind.
         Err(error) if error.kind() == ErrorKind::NotFound && host_root.join("sys/bus").is_dir() => return Ok(vec![]),
         entries => entries?,
     };
+    let devices = fs::File::open(devices)?;
     let (mut functions, mut listed, mut legible) = (Vec::new(), false, false);
     for entry in entries.flatten() {
         let Ok(bus_id) = entry.file_name().to_string_lossy().parse() else { continue };
         listed = true;
         let folder = entry.path();
-        let Some(ids) = Ids::read(&folder) else { continue };
+        // A large host has hundreds of functions, and this file gives all three ids in one read.
+        let alias = sysfs::contents_within(&devices, &Path::new(&entry.file_name()).join("modalias"));
+        let Some(ids) = alias.and_then(|alias| Ids::from_alias(&alias)).or_else(|| Ids::from_files(&folder)) else {
+            continue;
+        };
         legible = true;
         let family = FAMILIES.iter().find(|family| family.vendor_id == ids.vendor);
         functions.extend(family.and_then(|family| accelerator(family, bus_id, ids, folder)));
@@ -76,12 +82,9 @@ pub struct Ids {
 }
 
 impl Ids {
-    /// A large host has hundreds of functions, and `modalias` gives all three ids in one read.
-    fn read(folder: &Path) -> Option<Ids> {
-        sysfs::contents(folder.join("modalias")).and_then(|alias| Ids::from_alias(&alias)).or_else(|| {
-            let class = sysfs::hex::<u32>(folder.join("class")).map(|class| (class >> 8) as u16);
-            Some(Ids { vendor: sysfs::hex(folder.join("vendor"))?, device: sysfs::hex(folder.join("device")), class })
-        })
+    fn from_files(folder: &Path) -> Option<Ids> {
+        let class = sysfs::hex::<u32>(folder.join("class")).map(|class| (class >> 8) as u16);
+        Some(Ids { vendor: sysfs::hex(folder.join("vendor"))?, device: sysfs::hex(folder.join("device")), class })
     }
 
     /// `pci:v000010DEd000015F8sv000010DEsd0000118Fbc03sc02i00`

@@ -21,19 +21,21 @@ pub fn run(request: Request, flags: &Flags) -> Report {
 fn survey(request: Request, settings: &Settings) -> Report {
     let is_real = settings.artificial_devices == 0;
     let needs_bus = is_real && FAMILIES.iter().any(|family| request.covers(family));
+    let backend = request.backend().unwrap_or(settings.backend);
+    let blank_plan = |family| Plan { family, backend, depth: request.depth(), settings, functions: Vec::new() };
+    // NVIDIA's reader needs no list of the bus, so its driver starts while the bus is scanned.
+    let nvidia = (is_real && request.covers(NVIDIA)).then(|| supervise::start(&blank_plan(NVIDIA)));
     let bus = if needs_bus { pci::scan(&settings.host_root) } else { Ok(Vec::new()) };
     let functions = bus.as_deref().unwrap_or_default();
     let plan = |family| Plan {
-        family,
-        backend: request.backend().unwrap_or(settings.backend),
-        depth: request.depth(),
-        settings,
         functions: functions.iter().filter(|function| function.family == family).collect(),
+        ..blank_plan(family)
     };
     let covered = FAMILIES.iter().filter(|&family| request.covers(family) && (is_real || family == NVIDIA));
     let plans: Vec<Plan> = covered.map(plan).filter(Plan::is_worth_reading).collect();
+    let others = plans.iter().filter(|plan| plan.family != NVIDIA).map(supervise::start);
     let mut readings = match is_real {
-        true => supervise::finish(plans.iter().map(supervise::start).collect()),
+        true => supervise::finish(nvidia.into_iter().chain(others).collect()),
         false => plans.iter().map(|_| host::artificial_reading(settings)).collect(),
     };
 

@@ -1,16 +1,25 @@
 //! Reads kernel attribute files. Any of them may be missing, unreadable or nonsense.
 
-use std::fs::{self, OpenOptions};
+use std::fs::{self, File};
 use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+
+use nix::fcntl::{AT_FDCWD, OFlag, openat};
+use nix::sys::stat::Mode;
 
 use crate::text::clean;
 
 /// The kernel hands over a whole attribute, of at most a page, in one read.
 pub fn contents(path: impl AsRef<Path>) -> Option<String> {
-    let mut file = OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path).ok()?;
+    contents_within(AT_FDCWD, path.as_ref())
+}
+
+/// From an open folder, which spares the kernel the walk down to it.
+pub fn contents_within(folder: impl AsFd, path: &Path) -> Option<String> {
+    let mut file =
+        File::from(openat(folder, path, OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC, Mode::empty()).ok()?);
     let mut page = [0; 4096];
     let length = file.read(&mut page).ok()?;
     Some(String::from_utf8_lossy(&page[..length]).into_owned())

@@ -10,8 +10,12 @@ use crate::show;
 
 /// As the caller, because changing user would slow the start of a process.
 fn list(host: &Host) -> Command {
+    list_source(host, "nvidia")
+}
+
+fn list_source(host: &Host, source: &str) -> Command {
     let mut command = Command::new(target().join("release/gpu-probe"));
-    command.args(["list", "nvidia", "--config"]).arg(host.conf_file());
+    command.args(["list", source, "--config"]).arg(host.conf_file());
     command
 }
 
@@ -63,7 +67,8 @@ pub fn bus_scan() {
         }
         host
     });
-    let scan = |host: &Host| drop(run(&mut list(host)));
+    // A family that is absent, so that no driver's start hides the scan.
+    let scan = |host: &Host| drop(run(&mut list_source(host, "gaudi")));
     let [none, some, many] = medians(101, [&mut || scan(&none), &mut || scan(&some), &mut || scan(&many)]);
     let (some, many) = (some - none, many - none);
     show("scan of 500 PCI functions", format!("{some:.1} ms"), "5 ms", some <= 5.0);

@@ -63,7 +63,7 @@ pub fn ten_times() {
                 db.rows(&sql);
                 (db, kib(&backend, "VmHWM") - before)
             });
-            let [small, large] = medians(3, [&mut || drop(small.rows(&sql)), &mut || drop(large.rows(&sql))]);
+            let [small, large] = medians(5, [&mut || drop(small.rows(&sql)), &mut || drop(large.rows(&sql))]);
             let (time, memory) = (large / small, large_kib / small_kib);
             let figure = format!(
                 "{time:.1} x the time, {memory:.1} x the memory ({large:.0} ms, {:.0} MiB)",

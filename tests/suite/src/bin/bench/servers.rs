@@ -18,6 +18,13 @@ pub fn kib(backend: &str, name: &str) -> f64 {
     status.split_once(&format!("{name}:")).unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
 }
 
+/// Apart from tables and WAL, whose files are numbered, and which the server keeps open as it sees fit.
+fn descriptors(backend: &str) -> i64 {
+    let open =
+        std::fs::read_dir(format!("/proc/{backend}/fd")).unwrap().flat_map(|entry| entry.unwrap().path().read_link());
+    open.filter(|path| !path.file_name().unwrap().as_encoded_bytes()[0].is_ascii_digit()).count() as i64
+}
+
 /// Gives a table a new name each time, so that no DROP is timed.
 fn repeat(mut db: Db, prefix: &str, statement: &str) -> impl FnMut() + use<> {
     let (prefix, statement, mut number) = (prefix.to_string(), statement.to_string(), 0);
@@ -70,7 +77,7 @@ pub fn ten_thousand_calls() {
         let backend = db.one("SELECT pg_backend_pid()");
         let mut after = |calls: usize| {
             statements.iter().cycle().take(calls).for_each(|sql| drop(db.rows(sql)));
-            (kib(&backend, "RssAnon"), std::fs::read_dir(format!("/proc/{backend}/fd")).unwrap().count() as i64)
+            (kib(&backend, "RssAnon"), descriptors(&backend))
         };
         let (warm, end) = (after(1000), after(10_000));
         (end.0 - warm.0, end.1 - warm.1)

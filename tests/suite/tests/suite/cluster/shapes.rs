@@ -4,7 +4,8 @@ use serde_json::json;
 use suite::five_hosts::FiveHosts;
 use suite::postgresql::SUPERUSER;
 
-cases!(FiveHosts: every_view_in_every_shape, ordinary_user_in_a_read_only_transaction, latin1_database, segments_keep_the_callers_search_path, few_calls_set_a_path);
+cases!(FiveHosts: every_view_in_every_shape, ordinary_user_in_a_read_only_transaction, latin1_database,
+    functions_that_cannot_be_saved_say_so, segments_keep_the_callers_search_path, few_calls_set_a_path);
 
 fn every_view_in_every_shape(cluster: &FiveHosts) {
     let mut db = cluster.db();
@@ -105,6 +106,18 @@ fn few_calls_set_a_path(cluster: &FiveHosts) {
             .db()
             .rows(&format!("BEGIN; SET track_functions = 'all'; SELECT * FROM {reader}; {pinned}; ROLLBACK"));
         assert!((2..=4).contains(&rows.last().unwrap().parse().unwrap()), "{reader}: {:?}", rows.last());
+    }
+}
+
+fn functions_that_cannot_be_saved_say_so(cluster: &FiveHosts) {
+    if !cluster.is_greenplum() {
+        suite::workspace::skip("only Greenplum has this limit");
+    }
+    let mut db = cluster.db();
+    db.rows("CREATE TABLE baseline AS SELECT * FROM gpu_config.devices");
+    for function in ["summary()", "changes('baseline')"] {
+        let error = db.fails(&format!("CREATE TABLE t AS SELECT * FROM gpu_config.{function}"), "0A000");
+        assert_has!(error, "cannot execute on a QE slice");
     }
 }
 

@@ -12,7 +12,8 @@ use suite::timing::medians;
 
 const MIB: f64 = 1_048_576.0;
 
-/// The report's key, nvidia-smi's field, and for a number its unit and how far it may move between two readings.
+/// The report's key, nvidia-smi's field, and for a number its unit and how far it may be off,
+/// beyond how far nvidia-smi's own reading moved meanwhile.
 type Field = (&'static str, &'static str, Option<(f64, f64)>);
 
 const FIELDS: [Field; 12] = [
@@ -81,6 +82,8 @@ fn compare(probe: &Path, tool: &Path, listed: &str) -> Comparison {
     let read = |backend| {
         output(probe, &["report", "--links", "--processes", "--backend", backend]).parse::<Value>().expect("a report")
     };
+    let count = listed.lines().filter(|line| line.starts_with("GPU ")).count();
+    let before: Vec<_> = (0..count).map(|index| FIELDS.map(|(_, field, _)| query(tool, index, field))).collect();
     let reports = ["nvml", "nvidia-smi"].map(read);
     let whole = |report: &Value, index: usize| {
         let is_wanted = |device: &&Value| {
@@ -88,9 +91,9 @@ fn compare(probe: &Path, tool: &Path, listed: &str) -> Comparison {
         };
         report["devices"].as_array().into_iter().flatten().find(is_wanted).cloned().unwrap_or_default()
     };
-    for index in 0..listed.lines().filter(|line| line.starts_with("GPU ")).count() {
+    for (index, before) in before.into_iter().enumerate() {
         let devices = reports.each_ref().map(|report| whole(report, index));
-        for (key, field, number) in FIELDS {
+        for ((key, field, number), before) in FIELDS.into_iter().zip(before) {
             let [nvml, smi] = devices.each_ref().map(|device| match (&device[key], number) {
                 (Value::String(text), _) => text.clone(),
                 (value, Some((unit, _))) if value.is_number() => {
@@ -99,7 +102,13 @@ fn compare(probe: &Path, tool: &Path, listed: &str) -> Comparison {
                 (value, _) => value.to_string(),
             });
             let expected = query(tool, index, field).unwrap_or("null".into());
-            comparison.add(&format!("GPU {index} {field}"), [expected, nvml, smi], number.map(|(_, slack)| slack));
+            let drift =
+                before.and_then(|before| Some((before.parse::<f64>().ok()? - expected.parse::<f64>().ok()?).abs()));
+            comparison.add(
+                &format!("GPU {index} {field}"),
+                [expected, nvml, smi],
+                number.map(|(_, slack)| slack + drift.unwrap_or(0.0)),
+            );
         }
         // The CSV has none of these, so the XML's reading stands as the expected one.
         for key in ["minor_number", "status", "in_use"] {

@@ -1,9 +1,10 @@
-use serde_json::json;
+use serde_json::{Value, json};
 use suite::host::{Host, columns, gpus};
+use suite::workspace::repository;
 
 use super::{capture, read_capture, without_nvml};
 
-cases!(every_xml_capture, every_list_capture);
+cases!(every_xml_capture, every_list_capture, h200_through_nvidia_smi_is_as_its_real_nvml_said);
 
 /// The text of each such element that follows a `<gpu `, found with no XML parser.
 fn first_in_each_gpu(xml: &str, path: &[&str]) -> Vec<Option<String>> {
@@ -81,4 +82,21 @@ fn every_list_capture() {
             assert_eq!(host.lines("nvidia-smi"), lines, "{file}");
         }
     }
+}
+
+fn h200_through_nvidia_smi_is_as_its_real_nvml_said() {
+    let read = |name: &str| std::fs::read_to_string(repository().join("tests/fixtures/h200").join(name)).unwrap();
+    let host = Host::new(&gpus(0));
+    for (arguments, file) in [("-q -x", "query.xml"), ("-L", "list.txt"), ("*", "compute_cap.csv")] {
+        host.set(&format!("replies/{arguments}/stdout"), read(file));
+    }
+    let (replayed, real) =
+        (host.report(&["--processes", "--backend", "nvidia-smi"]), read("nvml-report.json").parse::<Value>().unwrap());
+    let steady = "device_index uuid name model pci_bus_id minor_number serial compute_capability driver_version \
+                  memory_total_bytes utilization_percent temperature_celsius in_use selector status";
+    for (list, keys) in [("devices", steady), ("processes", "uuid pid memory_used_bytes"), ("problems", "check_id")] {
+        assert_eq!(columns(&replayed[list], keys), columns(&real[list], keys));
+    }
+    let described = "device: 0, name: NVIDIA H200, pci bus id: 0000:00:06.0, compute capability: 9.0\n";
+    assert_eq!(host.probe(&["list", "--backend", "nvidia-smi"]).stdout, described);
 }

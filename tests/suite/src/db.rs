@@ -101,3 +101,17 @@ pub const PUBLIC_OBJECTS: &str = r"
         SELECT 2, relname, attnum, format('column %s.%s %s', relname, attname, atttypid::regtype)
         FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attnum > 0 WHERE c.oid IN (TABLE member)) objects
     WHERE name !~ '^_' ORDER BY part, name, place";
+
+/// Everything that probes. It needs a table `baseline`, and the last two make `a` and `b`.
+pub const READERS: [&str; 10] = [
+    "gpu_config.devices",
+    "gpu_config.hosts",
+    "gpu_config.links",
+    "gpu_config.processes",
+    "gpu_config.problems",
+    "gpu_config.summary()",
+    "gpu_config.verify()",
+    "gpu_config.changes('baseline')",
+    "gpu_config.place_segments('a')",
+    "gpu_configuration('b')",
+];

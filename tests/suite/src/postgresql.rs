@@ -139,18 +139,14 @@ fn template(bin: &Path) -> PathBuf {
     let initdb = || {
         let data = new_folder().join("data");
         let mut initdb = as_server_user(bin.join("initdb"));
+        // With checksums, as pg_upgrade needs both sides alike and PostgreSQL 18 has them by default.
         initdb.env("LD_LIBRARY_PATH", bin.join("../lib")).args([
-            "-N",
-            "-A",
-            "trust",
-            "-E",
-            "UTF8",
+            "-kN",
+            "--auth=trust",
+            "--encoding=UTF8",
             "--locale=C",
-            "-U",
-            SUPERUSER,
-            "-D",
         ]);
-        run(initdb.arg(&data));
+        run(initdb.args(["-U", SUPERUSER, "-D"]).arg(&data));
         data
     };
     TEMPLATES.lock().unwrap_or_else(std::sync::PoisonError::into_inner).entry(bin.into()).or_insert_with(initdb).clone()

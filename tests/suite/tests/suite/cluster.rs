@@ -78,20 +78,6 @@ pub fn stop() {
     }
 }
 
-/// Everything that probes. It needs a table `baseline`, and makes `a` and `b`.
-const READERS: [&str; 10] = [
-    "gpu_config.devices",
-    "gpu_config.hosts",
-    "gpu_config.links",
-    "gpu_config.processes",
-    "gpu_config.problems",
-    "gpu_config.summary()",
-    "gpu_config.verify()",
-    "gpu_config.changes('baseline')",
-    "gpu_config.place_segments('a')",
-    "gpu_configuration('b')",
-];
-
 fn driver_starts(cluster: &FiveHosts) -> Vec<usize> {
     cluster.hosts.iter().map(|host| host.calls("init").len()).collect()
 }

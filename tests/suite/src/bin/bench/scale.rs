@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use serde_json::json;
+use suite::db::READERS;
 use suite::host::{Host, gpus};
 use suite::postgresql::{Server, pg_config};
 use suite::shell_engine;
@@ -12,21 +13,6 @@ use suite::workspace::new_folder;
 
 use crate::servers::kib;
 use crate::show;
-
-const READERS: [&str; 12] = [
-    "madlib.gpu_configuration('t')",
-    "gpu_config.place_segments('t')",
-    "gpu_config.devices",
-    "gpu_config.hosts",
-    "gpu_config.links",
-    "gpu_config.processes",
-    "gpu_config.problems",
-    "gpu_config.summary()",
-    "gpu_config.summary('json')",
-    "gpu_config.summary('yaml')",
-    "gpu_config.verify(model := 'P100')",
-    "gpu_config.changes('baseline')",
-];
 
 fn cluster(bin: &Path, [hosts, devices, processes]: [usize; 3]) -> Server {
     let mut scenario = gpus(devices);
@@ -54,8 +40,8 @@ pub fn ten_times() {
         ("20 to 200 processes on each of 160 devices", [[20, 8, 20], [20, 8, 200]]),
     ] {
         let servers = sizes.map(|size| cluster(&bin, size));
-        for reader in READERS {
-            let sql = format!("BEGIN; SELECT count(*) FROM {reader}; ROLLBACK");
+        for reader in READERS.into_iter().chain(["gpu_config.summary('json')", "gpu_config.summary('yaml')"]) {
+            let sql = format!("BEGIN; SET LOCAL search_path = public, madlib; SELECT count(*) FROM {reader}; ROLLBACK");
             let [(mut small, small_kib), (mut large, large_kib)] = servers.each_ref().map(|server| {
                 let mut db = server.db();
                 let backend = db.one("SELECT pg_backend_pid()");

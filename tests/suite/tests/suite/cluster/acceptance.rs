@@ -1,3 +1,4 @@
+use suite::db::READERS;
 use suite::five_hosts::{FiveHosts, fixture};
 
 use super::driver_starts;
@@ -33,7 +34,7 @@ fn madlibs_published_run(cluster: &FiveHosts) {
 fn each_call_starts_each_driver_once(cluster: &FiveHosts) {
     let mut db = cluster.db();
     db.rows("CREATE TABLE baseline AS SELECT * FROM gpu_config.devices");
-    for reader in super::READERS {
+    for reader in READERS {
         cluster.hosts.iter().for_each(|host| host.forget_calls());
         db.rows(&format!("SELECT * FROM {reader}"));
         assert_eq!(driver_starts(cluster), [1; 5], "{reader}");

@@ -1,6 +1,7 @@
 //! Greenplum can answer some shapes of query wrongly, and say nothing.
 
 use serde_json::json;
+use suite::db::READERS;
 use suite::five_hosts::FiveHosts;
 use suite::postgresql::SUPERUSER;
 
@@ -87,7 +88,7 @@ fn segments_keep_the_callers_search_path(cluster: &FiveHosts) {
         suite::workspace::skip("the shell engine has no segments");
     }
     cluster.db().rows("CREATE TABLE baseline AS SELECT * FROM gpu_config.devices");
-    for reader in super::READERS {
+    for reader in READERS {
         let mut db = cluster.db();
         db.rows(&format!("BEGIN; SELECT * FROM {reader}; CREATE TABLE c AS SELECT 1 AS n"));
         db.rows("CREATE FUNCTION path() RETURNS text LANGUAGE plpgsql AS 'BEGIN RETURN current_setting(''search_path''); END'");
@@ -101,7 +102,7 @@ fn few_calls_set_a_path(cluster: &FiveHosts) {
     cluster.db().rows("CREATE TABLE baseline AS SELECT * FROM gpu_config.devices");
     let pinned =
         "SELECT sum(pg_stat_get_xact_function_calls(oid)) FROM pg_proc WHERE proconfig IS NOT NULL AND proname ~ '^_'";
-    for reader in super::READERS {
+    for reader in READERS {
         let rows = cluster
             .db()
             .rows(&format!("BEGIN; SET track_functions = 'all'; SELECT * FROM {reader}; {pinned}; ROLLBACK"));

@@ -1,4 +1,5 @@
 use serde_json::json;
+use suite::db::READERS;
 use suite::host::{Host, code, gpus, instance, uuid};
 use suite::postgresql::Server;
 use suite::workspace::{as_server_user, run};
@@ -69,17 +70,6 @@ fn mode_and_share_in_use() {
     assert_eq!(usage(), "3|null|share");
 }
 
-const READERS: [&str; 8] = [
-    "gpu_config.devices",
-    "gpu_config.hosts",
-    "gpu_config.links",
-    "gpu_config.processes",
-    "gpu_config.problems",
-    "gpu_config.summary()",
-    "gpu_config.verify(2)",
-    "gpu_config.changes('baseline')",
-];
-
 fn read_only_on_a_standby() {
     let (host, primary) = server(2);
     primary.db().rows("CREATE TABLE baseline AS TABLE gpu_config.devices");
@@ -88,7 +78,8 @@ fn read_only_on_a_standby() {
     assert!(!run(as_server_user("ls").arg(standby.data.join("pg_stat_tmp"))).contains("gpu_config"));
     standby.start();
     let mut db = standby.db();
-    assert_eq!(READERS.map(|reader| db.rows(&format!("SELECT * FROM {reader}")).len()), [2, 1, 1, 0, 0, 3, 1, 0]);
+    let counts: Vec<_> = READERS[..8].iter().map(|reader| db.rows(&format!("SELECT * FROM {reader}")).len()).collect();
+    assert_eq!(counts, [2, 1, 1, 0, 0, 3, 1, 0]);
     assert_eq!(db.one("SELECT role FROM gpu_config.hosts"), "standby");
 }
 
@@ -96,7 +87,7 @@ fn each_call_probes_once() {
     let (host, server) = server(2);
     let mut db = server.db();
     db.rows("CREATE TABLE baseline AS TABLE gpu_config.devices");
-    for reader in READERS.into_iter().chain(["gpu_configuration('a')", "gpu_config.place_segments('b')"]) {
+    for reader in READERS {
         host.forget_calls();
         db.rows(&format!("SELECT * FROM {reader}"));
         assert_eq!(host.calls("init").len(), 1, "{reader}");

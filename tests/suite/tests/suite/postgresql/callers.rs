@@ -61,6 +61,8 @@ fn shutdown_does_not_wait() {
     server.start();
     assert_eq!(server.db().one("SET gpu_config.timeout = '100ms'; SELECT status FROM gpu_config.hosts"), "timeout");
     assert_eq!(host.calls("init"), [stuck]);
+    // Or the supervisor would go on to hang in nvidia-smi, and outlive the test.
+    host.set("faults", json!({}));
     nix::sys::signal::kill(nix::unistd::Pid::from_raw(stuck), Signal::SIGKILL).unwrap();
 }
 

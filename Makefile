@@ -5,8 +5,8 @@ GPHOME ?= /usr/local/greenplum-db
 CARGO ?= cargo
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
-# The releases that the update tests start from, and that the benchmark compares with: 0.1.0 and 0.2.0.
-RELEASES = bfa595a c2bb9a0
+# The releases that the update tests start from, and that the benchmark compares with: 0.1.0, 0.2.0 and 0.3.0.
+RELEASES = bfa595a c2bb9a0 7e00bbe
 
 # These are asked only when used, because `setup` may be what installs pg_config.
 server = $(or $(shell '$(PG_CONFIG)' $(1)),$(error PG_CONFIG is $(PG_CONFIG), which does not answer $(1)))

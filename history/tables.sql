@@ -1,89 +1,158 @@
--- What is stored. Users' dumps hold these columns, so a later version may add to them, and may change none.
+-- What is stored. A dump names each column, so a later release may add one that allows NULL, and may change none.
 --
--- "card" is a device's UUID, or its host and bus id where it has none.
+-- Every table has a primary key, which a publication needs and by which Greenplum spreads the rows. None has a row until
+-- a function writes one, as a restore would add it a second time.
 
-CREATE TYPE gpu_history._sample AS (taken timestamptz, hostname text, uuid text, pci_bus_id text, numbers float8[]);
+CREATE TABLE gpu_history._retention (
+    id int PRIMARY KEY DEFAULT 1 CHECK (id = 1),
+    samples interval NOT NULL,
+    summaries interval NOT NULL);
+COMMENT ON TABLE gpu_history._retention IS 'What set_retention has set. Whoever writes the history locks this table first.';
 
--- An hour may have several rows for a device, which the views add up.
-CREATE TYPE gpu_history._usage AS (
-    hour timestamptz, observed_seconds float8, held_seconds float8, idle_held_seconds float8,
-    -- The time for which its utilization was known, and that time weighted by it.
-    measured_seconds float8, busy_seconds float8,
-    peak_memory_bytes bigint, energy_joules float8, hostname text, uuid text, pci_bus_id text);
+CREATE TABLE gpu_history._clock (
+    id int PRIMARY KEY DEFAULT 1 CHECK (id = 1),
+    latest_sample timestamptz NOT NULL,
+    previous_sample timestamptz,
+    samples_since timestamptz NOT NULL,
+    summaries_since timestamptz NOT NULL,
+    cleaned_at timestamptz NOT NULL);
+COMMENT ON TABLE gpu_history._clock IS
+'When the last two samples were taken, from when on the views show rows, and when expired rows were last deleted.';
 
-CREATE TYPE gpu_history._role_usage AS (
-    hour timestamptz, device_seconds float8, idle_held_seconds float8, peak_memory_bytes bigint,
-    hostname text, uuid text, usename text, datname text, application_name text, os_user text);
+CREATE TABLE gpu_history._cards (
+    card_id int PRIMARY KEY,
+    hostname text NOT NULL,
+    host_key text,
+    pci_bus_id text,
+    uuid text,
+    serial text,
+    model text,
+    first_seen timestamptz,
+    last_seen timestamptz);
+COMMENT ON TABLE gpu_history._cards IS 'A card in one place. It has no times if it has never answered there.';
 
-CREATE TYPE gpu_history._incident AS (
-    cleared_at timestamptz, first_seen timestamptz, last_seen timestamptz,
-    hostname text, uuid text, pci_bus_id text, serial text, check_id text, severity text, detail text);
+CREATE TABLE gpu_history._users (
+    user_id int PRIMARY KEY,
+    usename text,
+    datname text,
+    application_name text,
+    os_user text,
+    last_seen timestamptz NOT NULL);
+COMMENT ON TABLE gpu_history._users IS 'A role, database, application and system user that have held a card together.';
 
--- By how much an error counter rose in one sample.
-CREATE TYPE gpu_history._rise AS (taken timestamptz, amount float8, hostname text, card text, name text);
+CREATE TABLE gpu_history._samples (
+    taken timestamptz,
+    card_id int,
+    energy_since timestamptz,
+    up float8,
+    in_use float8,
+    utilization_ratio float8,
+    memory_used_bytes float8,
+    memory_total_bytes float8,
+    temperature_celsius float8,
+    memory_temperature_celsius float8,
+    power_watts float8,
+    power_limit_watts float8,
+    sm_clock_hertz float8,
+    memory_clock_hertz float8,
+    fan_speed_ratio float8,
+    pcie_link_width float8,
+    pcie_link_generation float8,
+    energy_joules_total float8,
+    throttled_power_seconds_total float8,
+    throttled_thermal_seconds_total float8,
+    throttled_power_brake_seconds_total float8,
+    ecc_correctable_errors_total float8,
+    ecc_uncorrectable_errors_total float8,
+    ecc_correctable_lifetime_errors_total float8,
+    ecc_uncorrectable_lifetime_errors_total float8,
+    remapped_rows_correctable_total float8,
+    remapped_rows_uncorrectable_total float8,
+    retired_pages_total float8,
+    pcie_replays_total float8,
+    pcie_correctable_errors_total float8,
+    pcie_nonfatal_errors_total float8,
+    pcie_fatal_errors_total float8,
+    nvlink_errors_total float8,
+    nvlink_recoveries_total float8,
+    PRIMARY KEY (taken, card_id));
+COMMENT ON TABLE gpu_history._samples IS 'One reading of a card. Each float8 column is the metric of that name.';
 
-CREATE TYPE gpu_history._card AS (
-    card text, uuid text, serial text, model text, hostname text, pci_bus_id text, first_seen timestamptz, last_seen timestamptz);
+CREATE TABLE gpu_history._holders (
+    card_id int,
+    user_id int,
+    share float8 NOT NULL,
+    is_idle boolean NOT NULL,
+    memory_bytes bigint,
+    PRIMARY KEY (card_id, user_id));
+COMMENT ON TABLE gpu_history._holders IS 'A user of a card in the latest sample, with the share of its time from 0 to 1.';
 
--- A device that answered in the latest sample.
-CREATE TYPE gpu_history._device AS (
-    card text, hostname text, uuid text, pci_bus_id text, serial text, model text,
-    is_held boolean, utilization float8, memory_bytes bigint, energy_joules float8, energy_since timestamptz);
+-- The sums that the views show are numeric here too, as a cast for each row would take most of a query's time.
+CREATE TABLE gpu_history._card_hours (
+    hour timestamptz,
+    card_id int,
+    measured_seconds float8,
+    busy_seconds float8,
+    peak_memory_bytes bigint,
+    observed_seconds numeric,
+    held_seconds numeric,
+    idle_held_seconds numeric,
+    energy_joules numeric,
+    PRIMARY KEY (hour, card_id));
+COMMENT ON TABLE gpu_history._card_hours IS
+'An hour of a card. measured_seconds is the time for which its utilization was known, and busy_seconds that time weighted by it.';
 
--- All the processes of one user on one card.
-CREATE TYPE gpu_history._holder AS (
-    card text, usename text, datname text, application_name text, os_user text, memory_bytes bigint);
+CREATE TABLE gpu_history._user_hours (
+    hour timestamptz,
+    card_id int,
+    user_id int,
+    peak_memory_bytes bigint,
+    device_seconds numeric,
+    idle_held_seconds numeric,
+    PRIMARY KEY (hour, card_id, user_id));
+COMMENT ON TABLE gpu_history._user_hours IS 'A user''s share of an hour of a card.';
 
--- The latest value of an error counter, however long ago its device last answered.
-CREATE TYPE gpu_history._counter AS (
-    card text, hostname text, uuid text, name text, value float8, since timestamptz, taken timestamptz);
+CREATE TABLE gpu_history._counters (
+    uuid text,
+    name text,
+    hostname text NOT NULL,
+    value float8 NOT NULL,
+    since timestamptz,
+    read_at timestamptz NOT NULL,
+    PRIMARY KEY (uuid, name));
+COMMENT ON TABLE gpu_history._counters IS 'The latest value of an error counter, however long ago its card last answered.';
 
--- A table of a ring that has rows, with the times at which the first and the last were added.
-CREATE TYPE gpu_history._slot AS (ring text, slot int, oldest timestamptz, newest timestamptz, is_current boolean);
+CREATE TABLE gpu_history._rises (
+    ended timestamptz,
+    uuid text,
+    name text,
+    began timestamptz NOT NULL,
+    amount float8 NOT NULL,
+    PRIMARY KEY (ended, uuid, name));
+COMMENT ON TABLE gpu_history._rises IS 'What an error counter gained between two readings.';
 
-CREATE TYPE gpu_history._state AS (
-    id bigint, taken timestamptz,
-    -- What is older has expired.
-    samples_since timestamptz, summaries_since timestamptz,
-    slots gpu_history._slot[], devices gpu_history._device[], holders gpu_history._holder[],
-    counters gpu_history._counter[], cards gpu_history._card[],
-    usage gpu_history._usage[], role_usage gpu_history._role_usage[], incidents gpu_history._incident[]);
+CREATE TABLE gpu_history._incidents (
+    incident_id bigint PRIMARY KEY,
+    hostname text NOT NULL,
+    host_key text,
+    pci_bus_id text,
+    uuid text,
+    serial text,
+    check_id text NOT NULL,
+    severity text,
+    detail text,
+    first_seen timestamptz NOT NULL,
+    last_seen timestamptz NOT NULL,
+    cleared_at timestamptz);
+CREATE INDEX _open_incidents ON gpu_history._incidents (incident_id) WHERE cleared_at IS NULL;
+COMMENT ON TABLE gpu_history._incidents IS 'A check of a card or host, from the sample that saw it fail to one that saw it pass.';
 
--- Each kind of row has eight tables, such as _sample_0, and a view of them all, such as _sample_rows.
 DO $$
 DECLARE
-    is_greenplum boolean := to_regclass('pg_catalog.gp_segment_configuration') IS NOT NULL;
-    -- The options keep the caller's default storage out of it.
-    options text := CASE WHEN is_greenplum THEN 'WITH (appendonly = false) DISTRIBUTED BY (%I)' ELSE '' END;
-    kind record;
-    columns text;
-    tables text[];
+    name text;
 BEGIN
-    FOR kind IN
-        SELECT * FROM (VALUES ('_state', 'id', 'id'), ('_sample', 'taken', 'hostname'), ('_rise', 'taken', 'hostname'),
-                              ('_usage', 'hour', 'hostname'), ('_role_usage', 'hour', 'hostname'),
-                              ('_incident', 'cleared_at', 'hostname')) AS kinds (name, index_key, spread_by)
-    LOOP
-        SELECT string_agg(format('%I %s', attname, atttypid::regtype), ', ' ORDER BY attnum) INTO columns
-        FROM pg_attribute WHERE attrelid = ('gpu_history.' || kind.name)::regclass AND attnum > 0;
-        tables := ARRAY(SELECT format('gpu_history.%s_%s', kind.name, slot) FROM generate_series(0, 7) slot);
-        FOR slot IN 1 .. cardinality(tables) LOOP
-            EXECUTE format('CREATE TABLE %s (%s) %s', tables[slot], columns, format(options, kind.spread_by));
-            -- A caller with an old snapshot would follow the same state a second time. Its id refuses that.
-            EXECUTE format('CREATE %s INDEX ON %s (%I)', CASE kind.name WHEN '_state' THEN 'UNIQUE' END, tables[slot], kind.index_key);
-            PERFORM pg_extension_config_dump(tables[slot]::regclass, '');
-        END LOOP;
-        EXECUTE format('CREATE VIEW gpu_history.%s_rows AS TABLE %s', kind.name, array_to_string(tables, ' UNION ALL TABLE '));
+    FOREACH name IN ARRAY '{_retention,_clock,_cards,_users,_samples,_holders,_card_hours,_user_hours,_counters,_rises,
+                            _incidents}'::text[] LOOP
+        PERFORM pg_extension_config_dump(('gpu_history.' || name)::regclass, '');
     END LOOP;
-
-    -- It is empty until set_retention is called. Whoever writes the history locks it first.
-    EXECUTE 'CREATE TABLE gpu_history._retention (samples interval, summaries interval) '
-            || replace(options, 'BY (%I)', 'RANDOMLY');
-    PERFORM pg_extension_config_dump('gpu_history._retention', '');
 END $$;
-
--- ORCA would give each table of a ring a process of its own, some 160 for one view. It leaves a query that reads a
--- catalog to the other planner.
-CREATE VIEW gpu_history._latest AS
-SELECT * FROM gpu_history._state_rows
-WHERE id = (SELECT max(id) FROM gpu_history._state_rows) AND EXISTS (SELECT 1 FROM pg_extension);

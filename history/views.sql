@@ -1,73 +1,74 @@
--- A view is open to whoever may read the views of gpu_config that it records. That is asked at each reading, so that it
--- follows a later GRANT or REVOKE, and a restore.
-CREATE FUNCTION gpu_history._may_read(VARIADIC sources text[]) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    source pg_catalog.text;
-BEGIN
-    FOREACH source IN ARRAY sources LOOP
-        IF NOT pg_catalog.has_table_privilege(pg_catalog.concat('gpu_config.', source), 'SELECT') THEN
-            RAISE insufficient_privilege USING
-                MESSAGE = pg_catalog.format('permission denied for the history of gpu_config.%s', source),
-                HINT = pg_catalog.format('A superuser can GRANT SELECT ON gpu_config.%s.', source);
-        END IF;
-    END LOOP;
-    RETURN true;
-END $$;
+-- A LEFT JOIN lets the planner skip a table of which a query wants nothing.
 
-CREATE VIEW gpu_history.device_usage AS
-SELECT hour, hostname, uuid, pci_bus_id, sum(observed_seconds)::numeric AS observed_seconds,
-       sum(held_seconds)::numeric AS held_seconds, sum(idle_held_seconds)::numeric AS idle_held_seconds,
-       (100 * sum(busy_seconds) / nullif(sum(measured_seconds), 0))::numeric AS utilization_percent,
-       max(peak_memory_bytes) AS peak_memory_bytes, sum(energy_joules)::numeric AS energy_joules, '{}'::jsonb AS extra
-FROM (TABLE gpu_history._usage_rows
-      UNION ALL
-      SELECT * FROM unnest((SELECT usage FROM gpu_history._latest))) parts
-WHERE hour >= (SELECT summaries_since FROM gpu_history._latest) AND gpu_history._may_read('metrics', 'devices')
-GROUP BY hour, hostname, uuid, pci_bus_id;
+CREATE OR REPLACE VIEW gpu_history.device_usage AS
+SELECT hour, hostname, uuid, pci_bus_id, observed_seconds, held_seconds, idle_held_seconds,
+       (100 * busy_seconds / nullif(measured_seconds, 0))::numeric AS utilization_percent, peak_memory_bytes, energy_joules,
+       '{}'::jsonb AS extra
+FROM gpu_history._card_hours LEFT JOIN gpu_history._cards USING (card_id)
+WHERE hour >= (SELECT summaries_since FROM gpu_history._clock)
+  AND gpu_history._may_plan('metrics', 'devices') AND gpu_history._may_read('metrics', 'devices');
 COMMENT ON VIEW gpu_history.device_usage IS 'One row for each hour and device: how long it was seen, held, and held idle.';
 
-CREATE VIEW gpu_history.role_usage AS
-SELECT hour, hostname, uuid, usename, datname, application_name, os_user, sum(device_seconds)::numeric AS device_seconds,
-       sum(idle_held_seconds)::numeric AS idle_held_seconds, max(peak_memory_bytes) AS peak_memory_bytes, '{}'::jsonb AS extra
-FROM (TABLE gpu_history._role_usage_rows
-      UNION ALL
-      SELECT * FROM unnest((SELECT role_usage FROM gpu_history._latest))) parts
-WHERE hour >= (SELECT summaries_since FROM gpu_history._latest) AND gpu_history._may_read('activity')
-GROUP BY hour, hostname, uuid, usename, datname, application_name, os_user;
+CREATE OR REPLACE VIEW gpu_history.role_usage AS
+SELECT hour, hostname, uuid, usename, datname, application_name, os_user, device_seconds, idle_held_seconds,
+       peak_memory_bytes, '{}'::jsonb AS extra
+FROM gpu_history._user_hours LEFT JOIN gpu_history._cards USING (card_id) LEFT JOIN gpu_history._users USING (user_id)
+WHERE hour >= (SELECT summaries_since FROM gpu_history._clock)
+  AND gpu_history._may_plan('activity') AND gpu_history._may_read('activity');
 COMMENT ON VIEW gpu_history.role_usage IS 'One row for each hour, device and user, with that user''s share of its time.';
 
-CREATE VIEW gpu_history.incidents AS
+CREATE OR REPLACE VIEW gpu_history.incidents AS
 SELECT hostname, uuid, pci_bus_id, serial, check_id, severity, first_seen, last_seen, cleared_at, detail, '{}'::jsonb AS extra
-FROM (SELECT * FROM gpu_history._incident_rows WHERE cleared_at >= (SELECT summaries_since FROM gpu_history._latest)
-      UNION ALL
-      SELECT * FROM unnest((SELECT incidents FROM gpu_history._latest))) parts
-WHERE gpu_history._may_read('checks', 'devices');
+FROM gpu_history._incidents
+WHERE coalesce(cleared_at, 'infinity') >= (SELECT summaries_since FROM gpu_history._clock)
+  AND gpu_history._may_plan('checks', 'devices') AND gpu_history._may_read('checks', 'devices');
 COMMENT ON VIEW gpu_history.incidents IS 'One row for each time that a check failed without a break.';
 
-CREATE VIEW gpu_history.trends AS
+-- A rise that is dated after the latest sample comes from a wrong clock.
+CREATE VIEW gpu_history._recent_rises AS
+SELECT uuid, name, hours, round(sum(amount * part)::numeric, 2)::float8 AS amount
+FROM (SELECT uuid, name, hours, amount,
+             CASE WHEN began >= start OR began >= ended THEN 1
+                  ELSE extract(epoch FROM ended - start) / extract(epoch FROM ended - began) END AS part
+      FROM gpu_history._rises, (SELECT hours, now() - hours * interval '1 hour' AS start FROM unnest('{1,24,168}'::int[]) hours) span
+      WHERE ended > start AND ended <= (SELECT latest_sample FROM gpu_history._clock)) rise
+GROUP BY uuid, name, hours;
+
+CREATE OR REPLACE VIEW gpu_history.trends AS
 SELECT hostname, uuid, name, last_hour, last_day, last_week, is_rising, CASE WHEN is_rising THEN hint END AS hint,
        '{}'::jsonb AS extra
 FROM (SELECT *, last_hour > harmless_in_an_hour OR last_day > 24 * harmless_in_an_hour AS is_rising
-      FROM (SELECT counter.hostname, uuid, name, coalesce(last_hour, 0) AS last_hour, coalesce(last_day, 0) AS last_day,
-                   coalesce(last_week, 0) AS last_week
-            FROM unnest((SELECT counters FROM gpu_history._latest)) counter
-            LEFT JOIN (SELECT card, name, sum(CASE WHEN taken > now() - interval '1 hour' THEN amount END)::numeric AS last_hour,
-                              sum(CASE WHEN taken > now() - interval '24 hours' THEN amount END)::numeric AS last_day,
-                              sum(amount)::numeric AS last_week
-                       FROM gpu_history._rise_rows WHERE taken > now() - interval '168 hours' GROUP BY card, name) risen
-                USING (card, name)) counted
-      JOIN gpu_history._metrics USING (name)) judged
-WHERE gpu_history._may_read('metrics', 'devices');
+      FROM (SELECT hostname, uuid, name, coalesce(sum(CASE hours WHEN 1 THEN amount END), 0)::numeric AS last_hour,
+                   coalesce(sum(CASE hours WHEN 24 THEN amount END), 0)::numeric AS last_day,
+                   coalesce(sum(CASE hours WHEN 168 THEN amount END), 0)::numeric AS last_week
+            FROM gpu_history._counters LEFT JOIN gpu_history._recent_rises USING (uuid, name)
+            WHERE read_at >= (SELECT latest_sample - interval '168 hours' FROM gpu_history._clock)
+            GROUP BY hostname, uuid, name) counted
+      JOIN gpu_history._error_limits USING (name)) judged
+WHERE gpu_history._may_plan('metrics', 'devices') AND gpu_history._may_read('metrics', 'devices');
 COMMENT ON VIEW gpu_history.trends IS 'One row for each device and error counter: what it has gained, and whether that is too much.';
 
-CREATE VIEW gpu_history.cards AS
+CREATE OR REPLACE VIEW gpu_history.cards AS
 SELECT uuid, serial, model, hostname, pci_bus_id, first_seen, last_seen, '{}'::jsonb AS extra
-FROM unnest((SELECT cards FROM gpu_history._latest)) WHERE gpu_history._may_read('metrics', 'devices');
+FROM gpu_history._cards
+WHERE last_seen >= (SELECT summaries_since FROM gpu_history._clock)
+  AND gpu_history._may_plan('metrics', 'devices') AND gpu_history._may_read('metrics', 'devices');
 COMMENT ON VIEW gpu_history.cards IS 'One row for each card and each place in which it was seen.';
 
-CREATE VIEW gpu_history.samples AS
-SELECT taken, hostname, uuid, name, numbers[place] AS value, pci_bus_id
-FROM gpu_history._sample_rows, gpu_history._metrics
-WHERE numbers[place] IS NOT NULL AND taken >= (SELECT samples_since FROM gpu_history._latest)
-  AND gpu_history._may_read('metrics', 'devices');
+-- Each metric's column becomes a row.
+DO $$
+DECLARE
+    metrics record;
+BEGIN
+    SELECT string_agg(format('(%L::text)', attname), ', ' ORDER BY attnum) AS names,
+           string_agg(format('WHEN %1$L THEN %1$I', attname), ' ' ORDER BY attnum) AS cases
+    INTO metrics FROM pg_attribute WHERE attrelid = 'gpu_history._samples'::regclass AND atttypid = 'float8'::regtype;
+    EXECUTE format($view$
+        CREATE OR REPLACE VIEW gpu_history.samples AS
+        SELECT * FROM (SELECT taken, hostname, uuid, name, CASE name %s END AS value, pci_bus_id
+                       FROM gpu_history._samples LEFT JOIN gpu_history._cards USING (card_id), (VALUES %s) AS metric (name)) sample
+        WHERE value IS NOT NULL AND taken >= (SELECT samples_since FROM gpu_history._clock)
+          AND gpu_history._may_plan('metrics', 'devices') AND gpu_history._may_read('metrics', 'devices')$view$,
+        metrics.cases, metrics.names);
+END $$;
 COMMENT ON VIEW gpu_history.samples IS 'One row for each recent reading of a metric.';

@@ -42,5 +42,6 @@
 \ir burn_in/medians.sql
 \ir api/burn_in.sql
 \ir api/metrics.sql
+\ir sample.sql
 \ir privileges.sql
 \ir @engine@/finish.sql

@@ -18,6 +18,7 @@ use serde_json::json;
 
 use crate::environment::{self, Held};
 use crate::error::{Error, warn};
+use crate::listing::ascii;
 use crate::{probe, runtime, session_variables};
 
 /// How often a waiter looks at the book.
@@ -204,11 +205,13 @@ pub fn list() -> Result<String, Error> {
     for claim in with_book(|book| book.claims())? {
         let Some(Session { database, role }) = claim.session else { continue };
         let seconds = claim.since.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
-        let mut uuids: Vec<Option<&str>> = claim.devices.iter().map(|device| device.uuid.as_deref()).collect();
-        uuids.resize(uuids.len().max(1), None);
-        for uuid in uuids {
+        let mut devices: Vec<Option<&ClaimedDevice>> = claim.devices.iter().map(Some).collect();
+        devices.resize(devices.len().max(1), None);
+        for device in devices {
             rows.push(json!({
-                "uuid": uuid.map(crate::listing::ascii), "pid": claim.pid, "database": database, "role": role,
+                "uuid": device.and_then(|device| device.uuid.as_deref()).map(ascii),
+                "family": claim.family, "selector": device.map(|device| ascii(&device.selector)),
+                "pid": claim.pid, "database": database, "role": role,
                 "memory_bytes": claim.memory_bytes, "seconds": seconds, "granted": !claim.is_waiting(),
             }));
         }

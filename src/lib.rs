@@ -48,6 +48,11 @@ fn process_report() -> String {
 }
 
 #[pg_extern]
+fn sample_report() -> String {
+    probe::Call { arguments: &["--sample"], ..Default::default() }.report()
+}
+
+#[pg_extern]
 fn test_report(argument: String) -> String {
     private_requests::test_report(&argument).unwrap_or_else(|error| error.raise())
 }

@@ -6,7 +6,7 @@ use crate::device_test::order::Order;
 use crate::model::problem::Failure;
 use crate::model::report::Report;
 use crate::os::{counter_starts, failed_tests};
-use crate::request::{Addition, Question, Request};
+use crate::request::{Question, Request};
 use crate::settings::{Flags, Settings};
 use crate::supervise::device_test::Progress;
 use crate::{device_test, read, supervise, visibility};
@@ -39,7 +39,7 @@ fn try_to_answer(
     // Only now, so that the drivers shut down while the report is made.
     supervise::await_exits(supervisors);
 
-    if question.addition == Addition::Metrics {
+    if question.has_metrics() {
         let read_at = reading.families.iter().map(|family| family.scan.ended).min().unwrap_or_default();
         counter_starts::fill_in(&mut report.metrics, read_at, data_dir, host_root);
     }

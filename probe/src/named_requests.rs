@@ -31,6 +31,8 @@ pub enum Privacy {
     Test,
     /// The grant on `burn_in`.
     BurnIn,
+    /// To be the extension's owner, as `take_sample` is.
+    Owner,
 }
 
 const STATUS: NamedRequest = NamedRequest {
@@ -102,6 +104,14 @@ pub static NAMED_REQUESTS: &[NamedRequest] = &[
         meaning: "Add each device's metrics",
         fallbacks: &[""],
         question: Question::new(Depth::Status, Addition::Metrics),
+        ..STATUS
+    },
+    NamedRequest {
+        name: "sample",
+        argument: "--sample",
+        meaning: "Add all that gpu_history records: the processes, the outcomes, the metrics and the host's key",
+        privacy: Privacy::Owner,
+        question: Question::new(Depth::Processes, Addition::Sample),
         ..STATUS
     },
     NamedRequest {

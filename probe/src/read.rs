@@ -49,6 +49,9 @@ pub fn host(question: Question, settings: &Settings) -> (Reading, Vec<Pending>) 
     if question.depth > Depth::Listing || matches!(question.source, Some(Source::Cpu | Source::Auto)) {
         reading.host = host::facts();
     }
+    if question.addition == Addition::Sample {
+        reading.host.key = Some(host::key(&settings.host_root));
+    }
     for (family, scan) in supervise::await_scans(&mut supervisors) {
         reading.families.push(complete(family, scan, &reading, &settings.host_root));
     }
@@ -65,7 +68,7 @@ fn start_drivers(question: Question, settings: &Settings) -> (Bus, Vec<Pending>)
     // An old reading could take a device for idle that is now in use.
     let max_age = if matches!(question.addition, Addition::Test(_)) { Duration::ZERO } else { settings.max_age };
     let start = |family, on_bus| {
-        let with_metrics = question.addition == Addition::Metrics;
+        let with_metrics = question.has_metrics();
         supervise::start(&Plan { family, interface, depth: question.depth, with_metrics, max_age, settings, on_bus })
     };
 
@@ -91,7 +94,7 @@ fn read_links(question: Question, host_root: &Path, bus: &mut Bus) {
     let read = if question.depth == Depth::Listing { pci::link_faults } else { pci::whole_link };
     for device in bus.devices.iter_mut().filter(|device| question.covers(device.family)) {
         device.link = read(&device.folder);
-        if question.addition == Addition::Metrics {
+        if question.has_metrics() {
             pci::add_metrics(host_root, device);
         }
     }

@@ -47,6 +47,8 @@ pub struct HostFacts {
     /// `<model> x <n> cores` for each model, counting logical processors.
     pub cpu: Option<String>,
     pub memory_bytes: Option<u64>,
+    /// Read only for a sample.
+    pub key: Option<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -141,6 +141,8 @@ pub enum Addition {
     /// What each entry of `excluded_devices` fences.
     Fences,
     Metrics,
+    /// All that `gpu_history` records: the outcomes, the metrics and the host's key.
+    Sample,
     /// In place of the devices.
     Settings {
         with_paths: bool,
@@ -153,6 +155,10 @@ impl Question {
 
     pub const fn new(depth: Depth, addition: Addition) -> Question {
         Question { source: None, depth, with_links: false, addition }
+    }
+
+    pub fn has_metrics(self) -> bool {
+        matches!(self.addition, Addition::Metrics | Addition::Sample)
     }
 
     pub fn nvidia_interface(self) -> Option<NvidiaInterface> {

@@ -21,7 +21,8 @@ BEGIN
               WHERE (report -> 'processes') <> '[]') listed
     )
     SELECT process.hostname, p ->> 'uuid', (p ->> 'pid')::int, p ->> 'process_name',
-           (p ->> 'memory_used_bytes')::bigint, s.datname, s.usename, s.state, s.query,
+           (p ->> 'memory_used_bytes')::bigint, gpu_config._valid_text(s.datname), gpu_config._valid_text(s.usename),
+           s.state, gpu_config._valid_text(s.query),
            s.session_pid, s.global_pid, s.sess_id, s.query_start,
            coalesce(device.parent_uuid, device.uuid), device.pci_bus_id, p ->> 'os_user', s.application_name,
            s.state_change, device.utilization, '{}'::jsonb

@@ -15,9 +15,8 @@ const START: &str = "(gpu_history._hour(now()) - interval '48 hours')";
 /// What `take_sample` does, at this time.
 pub fn sample_at(db: &mut Db, time: &str) {
     db.rows(&format!(
-        "DO $$ DECLARE n gpu_history._number[]; p gpu_history._process[]; r gpu_history._result[]; BEGIN
-         SELECT * INTO n FROM gpu_history._numbers_now; SELECT * INTO p FROM gpu_history._processes_now;
-         SELECT * INTO r FROM gpu_history._results_now; PERFORM gpu_history._record({time}, n, p, r); END $$"
+        "DO $$ DECLARE s record; BEGIN SELECT * INTO s FROM gpu_config._sample;
+         PERFORM gpu_history._record({time}, s.host_keys, s.devices, s.holders, s.failures, s.passes); END $$"
     ));
 }
 

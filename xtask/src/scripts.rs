@@ -28,18 +28,29 @@ pub fn write(engine: &Path, generated_sql: &Path, output: &Path) -> io::Result<(
     };
     fs::write(output.join(format!("gpu_config--{VERSION}.sql")), expand("sql/install.sql".as_ref(), &places)?)?;
 
-    let history = fs::read_to_string("history/gpu_history.control")?;
-    let version = history.lines().find_map(|line| line.strip_prefix("default_version = ")).unwrap_or_default();
-    let script = expand("history/install.sql".as_ref(), &places)?;
-    fs::write(output.join(format!("gpu_history--{}.sql", version.trim_matches('\''))), script)?;
-    fs::write(output.join("gpu_history.control"), history)?;
-
     // Each is named after the release that it updates from.
     for migration in fs::read_dir("sql/migrations")? {
         places.migration = path::absolute(migration?.path())?;
         let release = places.migration.file_stem().unwrap_or_default().display();
         let script = expand("sql/update.sql".as_ref(), &places)?;
         fs::write(output.join(format!("gpu_config--{release}--{VERSION}.sql")), script)?;
+    }
+    write_history(&places, output)
+}
+
+/// An earlier release has an install script too, which makes the tables that its dumps fill.
+fn write_history(places: &Places, output: &Path) -> io::Result<()> {
+    let control = fs::read_to_string("history/gpu_history.control")?.replace("@VERSION@", VERSION);
+    fs::write(output.join("gpu_history.control"), control)?;
+    let write_script = |versions: &str, source: &Path| {
+        fs::write(output.join(format!("gpu_history--{versions}.sql")), expand(source, places)?)
+    };
+    write_script(VERSION, "history/install.sql".as_ref())?;
+    for folder in fs::read_dir("history/releases")? {
+        let folder = folder?;
+        let release = folder.file_name().display().to_string();
+        write_script(&release, &folder.path().join("install.sql"))?;
+        write_script(&format!("{release}--{VERSION}"), &folder.path().join("update.sql"))?;
     }
     Ok(())
 }

@@ -141,14 +141,8 @@ fn is_all_health_unknown(results: &[CheckResult]) -> bool {
 
 /// A device of whose health nothing is known cannot be accepted, just as an unread host cannot.
 fn accept(record: &DeviceRecord, results: &mut [CheckResult], accepted: &Accepted) {
-    let is_unread = results.iter().any(|result| result.effect == Effect::Unread);
     for result in results {
-        let is_accepted = match result.outcome {
-            Outcome::Failed => result.effect != Effect::Unread && accepted.covers(result.check_id, record),
-            Outcome::Unknown => !is_unread && accepted.covers(INCOMPLETE_READING.id, record),
-            _ => false,
-        };
-        if is_accepted {
+        if result.has_failed() && result.effect != Effect::Unread && accepted.covers(result.check_id, record) {
             result.outcome = Outcome::Accepted;
         }
     }
@@ -191,10 +185,8 @@ fn excuse_if_out_of_use(device: &mut JudgedDevice) {
         Permission::NotAllowed => "the device is not allowed",
         Permission::Fenced => "the device is fenced",
     };
-    for result in &mut device.results {
-        if matches!(result.outcome, Outcome::Failed | Outcome::Unknown) {
-            result.outcome = Outcome::Accepted;
-            result.observed = Some(format!("{} ({reason})", result.observed.as_deref().unwrap_or_default()));
-        }
+    for result in device.results.iter_mut().filter(|result| result.has_failed()) {
+        result.outcome = Outcome::Accepted;
+        result.observed = Some(format!("{} ({reason})", result.observed.as_deref().unwrap_or_default()));
     }
 }

@@ -72,6 +72,11 @@ pub fn report(host: &JudgedHost, caller: &Caller) -> Report {
         Addition::Checks => report.checks = all_results(host).cloned().collect(),
         Addition::Metrics => report.metrics = metrics::of_host(host),
         Addition::Outcomes => report.outcomes = groups(host),
+        Addition::Sample => {
+            report.metrics = metrics::of_host(host);
+            report.outcomes = groups(host);
+            report.host_key.clone_from(&host.reading.host.key);
+        }
         Addition::Settings { with_paths } => report.settings = caller.settings.as_used(with_paths),
         Addition::Nothing | Addition::Test(_) => {}
     }

@@ -30,6 +30,9 @@ pub struct Report {
     pub probe_ms: u128,
     pub cpu: Option<String>,
     pub memory_bytes: Option<u64>,
+    /// Only for the request `sample`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host_key: Option<String>,
     pub drivers: Vec<FamilyDriver>,
     pub devices: Vec<Device>,
     pub descriptions: Vec<String>,
@@ -42,11 +45,11 @@ pub struct Report {
     pub settings: Vec<UsedSetting>,
     /// Empty unless the request is `Checks`.
     pub checks: Vec<CheckResult>,
-    /// Empty unless the request is `outcomes`. What has failed is in `problems`.
+    /// Empty unless the request is `outcomes` or `sample`. What has failed is in `problems`.
     pub outcomes: Vec<ResultGroup>,
     /// Empty unless the devices were tested.
     pub tests: Vec<TestResult>,
-    /// Empty unless the request is `metrics`.
+    /// Empty unless the request is `metrics` or `sample`.
     pub metrics: Vec<DeviceMetrics>,
     pub problems: Vec<Problem>,
 }
@@ -104,6 +107,7 @@ impl Report {
             probe_ms: 0,
             cpu: None,
             memory_bytes: None,
+            host_key: None,
             drivers: Vec::new(),
             devices: Vec::new(),
             descriptions: Vec::new(),

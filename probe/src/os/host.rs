@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
+use uuid::Uuid;
 
 use super::sysfs;
 use crate::model::sanitize::clean;
@@ -19,7 +20,17 @@ pub fn facts() -> HostFacts {
         *cores.entry(clean(cpu.brand()).unwrap_or_else(|| std::env::consts::ARCH.into())).or_insert(0) += 1;
     }
     let models: Vec<_> = cores.iter().map(|(model, count)| format!("{model} x {count} cores")).collect();
-    HostFacts { cpu: clean(&models.join(", ")), memory_bytes: Some(system.total_memory()).filter(|&bytes| bytes > 0) }
+    let memory_bytes = Some(system.total_memory()).filter(|&bytes| bytes > 0);
+    HostFacts { cpu: clean(&models.join(", ")), memory_bytes, key: None }
+}
+
+/// Tells this machine from another that a server knows by the same name. It is a digest, as systemd asks that the
+/// machine's id is never shown.
+pub fn key(host_root: &Path) -> String {
+    let machine_id = sysfs::text(host_root.join("etc/machine-id")).for_display();
+    // An image that has not yet booted has an empty file, or the word "uninitialized".
+    let id_or_name = machine_id.filter(|id| Uuid::try_parse(id).is_ok()).unwrap_or_else(|| name(host_root));
+    Uuid::new_v5(&Uuid::NAMESPACE_URL, format!("gpu_config:{id_or_name}").as_bytes()).to_string()
 }
 
 /// Whichever /proc this is read from, Linux gives the reader's own name: in a container, the container's.

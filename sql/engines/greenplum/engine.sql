@@ -73,6 +73,8 @@ FROM (SELECT gp_execution_segment() AS node_id, pid, sess_id FROM gp_dist_random
       SELECT -1, pid, sess_id FROM pg_stat_activity) process
 WHERE sess_id > 0;
 
+CREATE VIEW gpu_config._claimed_devices AS SELECT 0 AS node_id WHERE false;
+
 -- The options keep the caller's default storage and default_with_oids out of it.
 CREATE FUNCTION gpu_config._create_table_statement(name text, query text, is_for_segments boolean) RETURNS text
 LANGUAGE sql STABLE AS $$

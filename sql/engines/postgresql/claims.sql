@@ -51,11 +51,13 @@ CREATE TYPE gpu_config._claim AS (
 -- A Citus worker runs this too.
 CREATE FUNCTION gpu_config._claims_of_node() RETURNS json LANGUAGE sql SET search_path FROM CURRENT AS $$
 SELECT coalesce(json_agg(listed), '[]') FROM (
-    SELECT uuid, pid, (SELECT datname FROM pg_database WHERE oid = c.database),
-           (SELECT rolname FROM pg_roles WHERE oid = c.role) AS usename, memory_bytes, to_timestamp(seconds) AS since,
-           granted, json_build_object('port', current_setting('port')::int) AS extra
+    SELECT uuid, pid, (SELECT gpu_config._valid_text(datname) FROM pg_database WHERE oid = c.database) AS datname,
+           (SELECT gpu_config._valid_text(rolname) FROM pg_roles WHERE oid = c.role) AS usename, memory_bytes,
+           to_timestamp(seconds) AS since, granted,
+           json_build_object('port', current_setting('port')::int, 'family', family, 'selector', selector) AS extra
     FROM json_to_recordset(gpu_config._own_claims()::json)
-        AS c (uuid text, pid int, database oid, role oid, memory_bytes bigint, seconds float8, granted boolean)) listed
+        AS c (uuid text, family text, selector text, pid int, database oid, role oid, memory_bytes bigint, seconds float8,
+              granted boolean)) listed
 $$;
 
 CREATE FUNCTION gpu_config._claim_rows(hostname text, claims json) RETURNS SETOF gpu_config._claim LANGUAGE sql AS $$
@@ -95,3 +97,9 @@ END $$;
 
 CREATE OR REPLACE VIEW gpu_config.claims AS SELECT * FROM gpu_config._list_claims();
 COMMENT ON VIEW gpu_config.claims IS 'One row for each claimed device and its session, and for each session that waits.';
+
+CREATE VIEW gpu_config._claimed_devices AS
+SELECT node_id, pid::text AS key, uuid, extra ->> 'family' AS family, extra ->> 'selector' AS selector, memory_bytes
+FROM gpu_config._list_claims() claim
+JOIN gpu_config._nodes node ON node.hostname = claim.hostname AND node.port = (extra ->> 'port')::int
+WHERE granted;

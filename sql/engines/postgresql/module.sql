@@ -6,6 +6,9 @@ LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'report_wrapper';
 CREATE OR REPLACE FUNCTION gpu_config._run_process_probe() RETURNS text
 LANGUAGE c AS 'MODULE_PATHNAME', 'process_report_wrapper';
 
+CREATE OR REPLACE FUNCTION gpu_config._run_sample_probe() RETURNS text
+LANGUAGE c AS 'MODULE_PATHNAME', 'sample_report_wrapper';
+
 CREATE OR REPLACE FUNCTION gpu_config._run_test_probe(argument text) RETURNS text
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'test_report_wrapper';
 
@@ -25,6 +28,7 @@ LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'knock_wrapper';
 CREATE FUNCTION gpu_config._probe_call(argument text) RETURNS text LANGUAGE sql STABLE AS $$
 SELECT CASE CASE WHEN $1 LIKE '--order=%' THEN 'test' ELSE (SELECT privacy FROM gpu_config._requests() r WHERE r.argument = $1) END
        WHEN 'processes' THEN 'gpu_config._run_process_probe()'
+       WHEN 'owner' THEN 'gpu_config._run_sample_probe()'
        WHEN 'test' THEN format('gpu_config._run_test_probe(%L)', argument)
        ELSE format('gpu_config._run_probe(%L)', argument) END
 $$;

@@ -33,6 +33,8 @@ FROM pg_stat_activity;
 
 CREATE VIEW gpu_config._session_processes AS SELECT 0 AS node_id, 0 AS pid, ''::text AS key WHERE false;
 
+CREATE VIEW gpu_config._claimed_devices AS SELECT 0 AS node_id WHERE false;
+
 CREATE FUNCTION gpu_config._create_table_statement(name text, query text, is_for_segments boolean) RETURNS text
 LANGUAGE sql STABLE AS $$
 SELECT format('CREATE TABLE %s WITHOUT OIDS AS %s', name, query)

@@ -8,7 +8,9 @@ use crate::workspace::{Stage, new_folder, run, skip, target};
 pub const FIRST: &str = "bfa595a";
 /// The commit of 0.2.0.
 pub const SECOND: &str = "c2bb9a0";
-pub const ALL: [&str; 2] = [FIRST, SECOND];
+/// The commit of 0.3.0.
+pub const THIRD: &str = "7e00bbe";
+pub const ALL: [&str; 3] = [FIRST, SECOND, THIRD];
 
 pub fn tree(commit: &str) -> PathBuf {
     let tree = target().join("releases").join(commit);

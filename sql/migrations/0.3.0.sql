@@ -1,0 +1,1 @@
+-- One-off steps of the update from 0.3.0. It needs none.

@@ -49,7 +49,7 @@ BEGIN
     SELECT card_id, hostname, pci_bus_id, uuid FROM unnest(cards) WHERE card_id > last_id;
     UPDATE gpu_history._cards known
     SET host_key = c.host_key, serial = coalesce(c.serial, known.serial), model = coalesce(c.model, known.model),
-        first_seen = coalesce(first_seen, taken), last_seen = greatest(first_seen, taken)
+        first_seen = coalesce(first_seen, taken), last_seen = CASE WHEN taken < first_seen THEN last_seen ELSE taken END
     FROM unnest(cards) c WHERE c.card_id = known.card_id AND answers;
     RETURN cards;
 END $$;

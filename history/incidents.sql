@@ -56,7 +56,8 @@ BEGIN
         passed := gpu_history._passes(passes, host_keys, cards, ARRAY(SELECT DISTINCT check_id FROM unnest(were_open)));
         UPDATE gpu_history._incidents i
         SET hostname = f.hostname, host_key = coalesce(f.host_key, i.host_key), pci_bus_id = f.pci_bus_id,
-            serial = coalesce(f.serial, i.serial), severity = f.severity, detail = f.detail, last_seen = greatest(first_seen, taken)
+            serial = coalesce(f.serial, i.serial), severity = f.severity, detail = f.detail,
+            last_seen = CASE WHEN taken < first_seen THEN last_seen ELSE taken END
         FROM (SELECT incident_id, (result).* FROM gpu_history._matches(were_open, failed)) f
         WHERE f.incident_id = i.incident_id AND cleared_at IS NULL;
         UPDATE gpu_history._incidents i SET cleared_at = greatest(last_seen, taken)

@@ -1,16 +1,46 @@
 //! The extension `gpu_history`. Samples come from the real views, at times that the tests choose.
 
+mod claims;
+mod clock;
+mod dumps;
+mod incidents;
 mod keeping;
+mod model;
+mod privileges;
 mod questions;
 mod sums;
+mod update;
+
+use std::path::{Path, PathBuf};
 
 use harness::db::Db;
 use harness::host::{Host, gpus};
-use harness::server::Server;
+use harness::server::{SUPERUSER, Server};
+use harness::workspace::{new_folder, run};
 use serde_json::json;
 
 /// Minutes count from here. It is a full hour, two days ago.
 const START: &str = "(gpu_history._hour(now()) - interval '48 hours')";
+const TAKE: &str = "SELECT gpu_history.take_sample()";
+const VIEWS: [&str; 6] = ["device_usage", "role_usage", "incidents", "trends", "cards", "samples"];
+const INCIDENTS: &str = "@first_seen @last_seen @cleared_at check_id serial";
+
+fn everything(db: &mut Db) -> Vec<Vec<String>> {
+    VIEWS.map(|view| db.rows(&format!("SELECT v::text FROM gpu_history.{view} v ORDER BY 1"))).into()
+}
+
+/// Restores a plain dump into a new database, and stops at any error.
+fn restore(server: &Server, dump: &Path, database: &str) -> Db {
+    server.db().rows(&format!("CREATE DATABASE {database} TEMPLATE template0"));
+    run(server.tool("psql").args(["-X", "-v", "ON_ERROR_STOP=1", "-d", database, "-f"]).arg(dump));
+    server.db_as(SUPERUSER, database)
+}
+
+fn dump(server: &Server, arguments: &[&str]) -> PathBuf {
+    let file = new_folder().join("dump.sql");
+    run(server.tool("pg_dump").args(arguments).arg("-f").arg(&file));
+    file
+}
 
 /// What `take_sample` does, at this time.
 pub fn sample_at(db: &mut Db, time: &str) {
@@ -41,6 +71,12 @@ impl History {
 
     fn sample(&mut self, minute: i64) {
         sample_at(&mut self.db, &format!("{} + {minute} * interval '1 minute'", self.start));
+    }
+
+    /// A session has the settings of its start.
+    fn configure(&mut self, settings: &str) {
+        self.host.configure(settings);
+        self.db = self.server.db();
     }
 
     /// In the columns, `@name` is that time as a minute.

@@ -23,7 +23,7 @@ const DEFINITIONS: &str = "
          FROM pg_class WHERE oid = objid),
         (SELECT string_agg(attname || ' ' || atttypid::regtype, ', ' ORDER BY attnum) FROM pg_attribute
          WHERE attrelid IN (objid, (SELECT typrelid FROM pg_type WHERE oid = objid)) AND attnum > 0 AND NOT attisdropped))
-    FROM pg_depend WHERE deptype = 'e' AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'gpu_config')";
+    FROM pg_depend WHERE deptype = 'e' AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'EXTENSION')";
 
 const STORE: &str = "
     SELECT gpu_configuration('mapping'), gpu_config.place_segments('placed');
@@ -43,8 +43,8 @@ fn is_greenplum(db: &mut Db) -> bool {
     db.one("SELECT to_regclass('gp_segment_configuration') IS NOT NULL") == "t"
 }
 
-fn definitions(db: &mut Db) -> Vec<String> {
-    let mut lines = db.rows(DEFINITIONS);
+pub fn definitions(db: &mut Db, extension: &str) -> Vec<String> {
+    let mut lines = db.rows(&DEFINITIONS.replace("EXTENSION", extension));
     if is_greenplum(db) {
         let commands = db.rows("SELECT reloid::regclass, execlocation, fmtopts, command FROM pg_exttable");
         assert!(commands.len() > 20);
@@ -89,7 +89,7 @@ fn breaks(server: &Server, install_later: impl FnOnce()) -> Vec<String> {
         found.push(format!("the update fails: {}", error.as_db_error().unwrap()));
         return found;
     }
-    let (updated, fresh) = (definitions(&mut db), definitions(&mut fresh));
+    let (updated, fresh) = (definitions(&mut db, "gpu_config"), definitions(&mut fresh, "gpu_config"));
     found.extend(missing("only in a fresh install", &fresh, &updated));
     found.extend(missing("only in an updated one", &updated, &fresh));
     found.extend(missing("lost", &rows, &db.rows(STORED)));
@@ -97,7 +97,7 @@ fn breaks(server: &Server, install_later: impl FnOnce()) -> Vec<String> {
     found
 }
 
-fn stage_release(commit: &str, pg_config: &Path) -> Stage {
+pub fn stage_release(commit: &str, pg_config: &Path) -> Stage {
     let stage = Stage::of(pg_config);
     release::install(commit, &stage);
     stage

@@ -19,7 +19,7 @@ const USERS: &str = "
     FROM gpu_history.role_usage WHERE hour >= {since} AND {whose} GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2";
 const INCIDENTS: &str = "
     SELECT hostname, pci_bus_id, check_id, first_seen, cleared_at, detail FROM gpu_history.incidents
-    WHERE coalesce(cleared_at, now()) >= {since} AND {whose} ORDER BY cleared_at IS NOT NULL, first_seen DESC, 1, 2, 3";
+    WHERE coalesce(cleared_at, last_seen) >= {since} AND {whose} ORDER BY cleared_at IS NOT NULL, first_seen DESC, 1, 2, 3";
 const RISING: &str = "SELECT * FROM gpu_history.trends WHERE is_rising AND {whose} ORDER BY hostname, uuid, name";
 
 pub fn read(session: &mut Session, days: u16, card: Option<&Card>) -> Result<Option<History>> {

@@ -11,6 +11,14 @@ use crate::manual;
 
 const QUESTIONS: [&str; 6] = ["How busy", "Who used", "What is held", "Do we need", "When did", "Is it getting"];
 
+/// As a block of the manual.
+fn answer(history: &History, question: &str) -> String {
+    let answer = run(history.server.tool("psql").arg("-Xc").arg(&manual::recipe_on("history.md", question, "sql")[0]));
+    let lines: Vec<&str> = answer.lines().map(str::trim_end).take_while(|line| !line.starts_with('(')).collect();
+    assert!(lines.len() > 2, "{question}");
+    format!("```text\n{}\n```\n", lines.join("\n"))
+}
+
 #[apply(case)]
 fn manual_shows_the_real_answers() {
     let mut history = History::of(2);
@@ -29,25 +37,20 @@ fn manual_shows_the_real_answers() {
             .set("gpus/1/utilization", 0);
         history.sample(15 * quarter);
     }
+    let mut draft = QUESTIONS[..4].iter().map(|question| answer(&history, question)).collect::<String>();
     for (age, path, value) in [
         ("3 hours", "corrected_errors", 900),
         ("100 minutes", "ecc_errors", 1),
         ("30 minutes", "corrected_errors", 5000),
     ] {
+        sample_at(&mut history.db, &format!("now() - interval '{age}' - interval '1 second'"));
         history.host.set(&format!("gpus/1/{path}"), value);
         sample_at(&mut history.db, &format!("now() - interval '{age}'"));
     }
-    let (page, mut draft) = (manual::page("history.md"), String::new());
-    for question in QUESTIONS {
-        let answer =
-            run(history.server.tool("psql").arg("-Xc").arg(&manual::recipe_on("history.md", question, "sql")[0]));
-        let lines: Vec<&str> = answer.lines().map(str::trim_end).take_while(|line| !line.starts_with('(')).collect();
-        assert!(lines.len() > 2, "{question}");
-        draft += &format!("```text\n{}\n```\n", lines.join("\n"));
-    }
+    draft.extend(QUESTIONS[4..].iter().map(|question| answer(&history, question)));
     fs::write(target().join("answers.md"), &draft).unwrap();
     for answer in draft.split_inclusive("\n```\n") {
-        assert_has!(page, answer);
+        assert!(manual::page("history.md").contains(answer), "the manual lacks {answer}");
     }
 }
 

@@ -3,10 +3,9 @@
 use harness::host::{code, instance, uuid};
 use serde_json::json;
 
-use super::History;
+use super::{History, INCIDENTS};
 
 const USAGE: &str = "@hour observed_seconds held_seconds idle_held_seconds utilization_percent energy_joules";
-const INCIDENTS: &str = "@first_seen @last_seen @cleared_at check_id serial";
 
 #[apply(case)]
 fn time_is_split_at_the_hour_and_a_counter_may_start_again() {
@@ -48,7 +47,7 @@ fn time_zone_moves_no_hour() {
 }
 
 #[apply(case)]
-fn two_roles_share_a_cards_time_with_or_without_mig() {
+fn two_roles_share_a_cards_time_by_memory_with_or_without_mig() {
     let mut history = History::of(2);
     let [(_ann, of_ann), (_bob, of_bob)] = [("ann", 100), ("bob", 200)].map(|(role, mib)| history.job(role, mib));
     history.host.set("gpus/0/processes", json!([of_ann, of_ann, of_bob])).set("gpus/0/utilization", 0);
@@ -69,8 +68,8 @@ fn two_roles_share_a_cards_time_with_or_without_mig() {
         [
             "GPU-00|ann|ann_job|300|300|200",
             "GPU-00|bob|bob_job|600|300|200",
-            "GPU-01|ann|ann_job|450|0|100",
-            "GPU-01|bob|bob_job|450|0|200"
+            "GPU-01|ann|ann_job|300|0|100",
+            "GPU-01|bob|bob_job|600|0|200"
         ]
     );
     assert_eq!(history.rows("held_seconds utilization_percent", "device_usage"), ["900|30", "900|null"]);
@@ -102,41 +101,11 @@ fn card_that_moves_keeps_its_counters_and_gets_a_second_place() {
 }
 
 #[apply(case)]
-fn incident_outlasts_a_gap_a_fence_and_the_loss_of_its_card() {
-    let mut history = History::of(2);
-    history.sample(0);
-    history.host.set("gpus/1/ecc_errors", 1).set("gpus/0/power_brake", true);
-    history.sample(1);
-    history.host.set("gpus/0/faults/slowdown", code(999)).configure("gpu_config.excluded_devices = '0000:1b:00.0'");
-    history.db = history.server.db();
-    history.sample(100);
-    history.host.set("gpus/1/faults/handle", code(15)).set("gpus/0/faults", json!({})).set("gpus/0/power_brake", false);
-    history.sample(101);
-    assert_eq!(
-        history.rows(INCIDENTS, "incidents"),
-        [
-            "1|1|101|power_brake|0320",
-            "1|100|null|ecc_uncorrectable|0321",
-            "100|100|101|incomplete_reading|0320",
-            "101|101|null|device_lost|0321"
-        ]
-    );
-    assert_eq!(
-        history.rows("@taken value", &format!("samples WHERE name = 'up' AND uuid = '{}'", uuid(1))),
-        ["0|1", "1|1", "100|1", "101|0"]
-    );
-
-    history.host.set("gpus/1", harness::host::gpu(1)).set("gpus/1/uuid", uuid(9));
-    history.sample(200);
-    assert_eq!(history.rows("count(*)", "incidents WHERE cleared_at IS NULL"), ["0"]);
-}
-
-#[apply(case)]
 fn only_a_counter_past_its_limit_is_rising() {
     let mut history = History::of(2);
-    for (age, errors, replays) in
-        [("6 days", 1_000_000, 0), ("2 days", 1_000_007, 0), ("5 hours", 1_000_010, 9), ("1 minute", 500, 20)]
-    {
+    history.host.set("gpus/0/corrected_errors", 1_000_000);
+    for (age, errors, replays) in [("2 days", 1_000_007, 0), ("5 hours", 1_000_010, 9), ("1 minute", 500, 20)] {
+        super::sample_at(&mut history.db, &format!("now() - interval '{age}' - interval '1 minute'"));
         history.host.set("gpus/0/corrected_errors", errors).set("gpus/1/pcie_replays", replays);
         super::sample_at(&mut history.db, &format!("now() - interval '{age}'"));
     }
@@ -146,5 +115,39 @@ fn only_a_counter_past_its_limit_is_rising() {
             "trends WHERE last_week > 0 AND name !~ 'lifetime'"
         ),
         ["ecc_correctable_errors_total|500|503|510|t|t", "pcie_replays_total|11|20|20|f|null"]
+    );
+}
+
+#[apply(case)]
+fn what_a_counter_gained_in_a_gap_is_spread_over_it() {
+    let mut history = History::of(3);
+    history.db.rows("BEGIN");
+    super::sample_at(&mut history.db, "now() - interval '720 hours'");
+    for (card, path, count) in [(0, "corrected_errors", 7200), (1, "corrected_errors", 720_000), (2, "ecc_errors", 1)] {
+        history.host.set(&format!("gpus/{card}/{path}"), count);
+    }
+    super::sample_at(&mut history.db, "now()");
+    assert_eq!(
+        history.rows(
+            "left(uuid,6) last_hour last_day last_week is_rising",
+            "trends WHERE last_week > 0 AND name !~ 'lifetime'"
+        ),
+        ["GPU-00|10|240|1680|f", "GPU-01|1000|24000|168000|t", "GPU-02|0|0.03|0.23|t"]
+    );
+}
+
+#[apply(case)]
+fn shares_are_equal_where_a_users_memory_is_not_known() {
+    // No device has that much, so the probe gives no figure.
+    const NOT_KNOWN: u64 = u64::MAX;
+    let mut history = History::of(1);
+    let [(_ann, of_ann), (_bob, of_bob)] =
+        [("ann", 15_000), ("bob", NOT_KNOWN)].map(|(role, mib)| history.job(role, mib));
+    history.host.set("gpus/0/processes", json!([of_ann, of_bob]));
+    history.sample(0);
+    history.sample(10);
+    assert_eq!(
+        history.rows("usename device_seconds peak_memory_bytes>>20", "role_usage"),
+        ["ann|300|15000", "bob|300|null"]
     );
 }

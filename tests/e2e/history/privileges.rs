@@ -55,19 +55,18 @@ fn plan_that_was_made_before_a_revoke_gives_no_rows() {
 #[apply(case)]
 fn incident_shows_no_private_path() {
     let mut history = History::of(1);
-    history.host.write("secret/libnvidia-ml.so.1", "no library");
-    history.host.set("replies/*", json!({ "exit": 1 }));
-    history.configure(&format!("gpu_config.nvml_path = '{}/secret'", history.host.root().display()));
+    history.host.set("faults/init", code(999));
+    let path = history.host.folder.display().to_string();
     // A superuser sees it, and take_sample runs as one.
-    assert_has!(history.db.rows("SELECT observed FROM gpu_config.checks").concat(), "secret");
+    assert_has!(history.db.rows("SELECT observed FROM gpu_config.checks").concat(), path);
     history.db.rows(TAKE);
     let details = history.rows("detail", "incidents").concat();
-    assert!(!details.is_empty() && !details.contains("secret"), "{details}");
+    assert!(details.contains("_path>") && !details.contains(&path), "{details}");
 }
 
 /// An operator that tells what the planner hands it from the statistics.
 const SPY: &str = "
-    CREATE FUNCTION public.tell(text, text) RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS $$
+    CREATE FUNCTION public.tell(text, text) RETURNS boolean LANGUAGE plpgsql IMMUTABLE STRICT AS $$
         BEGIN RAISE WARNING 'told %', $1; RETURN false; END $$;
     CREATE OPERATOR public.=== (PROCEDURE = public.tell, LEFTARG = text, RIGHTARG = text, RESTRICT = eqsel)";
 
@@ -101,7 +100,8 @@ fn planner_tells_nothing_of_a_guarded_view(cluster: &FiveHosts) {
         db.rows(&format!("ANALYZE gpu_history.{table}"));
     }
     let relations = db.rows(RELATIONS);
-    db.rows(&format!("BEGIN; SET LOCAL citus.enable_ddl_propagation = off; {SPY}; CREATE ROLE visitor"));
+    db.rows("SET citus.enable_ddl_propagation = off; CREATE ROLE visitor");
+    db.rows(&format!("BEGIN; {SPY}"));
     db.rows("REVOKE SELECT ON gpu_config.devices FROM PUBLIC");
 
     // The spy works for a role that may read the view.
@@ -127,6 +127,6 @@ fn planner_tells_nothing_of_a_guarded_view(cluster: &FiveHosts) {
             }
         }
     }
-    db.rows("ROLLBACK");
+    db.rows("ROLLBACK; DROP ROLE visitor");
     assert!(relations.len() > 50);
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use harness::citus_cluster::{self, Citus};
 use harness::db::Db;
 use harness::greenplum_cluster::{self, Greenplum};
 use harness::host::{Host, code, gpus_of_host};
@@ -157,6 +158,27 @@ fn from_the_last_release_on_greenplum() {
     let cluster = Greenplum::start(&stage.bin, &[("sdw1", &host); 3], &[]);
     check_update(&cluster.coordinator, &host, &stage);
     check_against_a_fresh_install(&cluster.coordinator, &stage);
+}
+
+#[apply(case)]
+fn from_the_last_release_on_citus() {
+    let (stage, host) = (citus_cluster::stage(), Host::new(&gpus_of_host(0, 3)));
+    release::install(release::THIRD, &stage);
+    let cluster = Citus::start(&stage.bin, &[("w1", &host)]);
+    let mut db = cluster.coordinator.db();
+    db.rows("CREATE EXTENSION gpu_config");
+    db.rows("CREATE EXTENSION gpu_history");
+    let last = write_history(&mut db, &host);
+    let before = everything(&mut db);
+    run(stage.make().arg("install-files"));
+    // Each node's sessions have the old module loaded.
+    drop(db);
+    let mut db = cluster.coordinator.db();
+    for statement in UPDATE.split(';') {
+        db.rows(statement);
+    }
+    assert_eq!(everything(&mut db), before);
+    check_that_it_goes_on(&mut db, &host, &last);
 }
 
 /// Each is a fault of 0.3.0, and none may stop its update.

@@ -83,7 +83,7 @@ fn fill(db: &mut Db, is_vacuumed_daily: bool) -> [f64; 2] {
     for minute in 0..1440 {
         db.rows(&format!("SELECT record({} + interval '{minute} minutes' + random() * interval '1 second')", at(0)));
     }
-    let (of_a_real_day, hours_of_a_real_day) = (of_all(db, "%") - of_all(db, "%samples"), of_all(db, "%hours"));
+    let of_a_real_day = of_all(db, "%") - of_all(db, "%samples");
     let indexes_of_real_days = (of_indexes(db) - indexes_when_empty) * f64::from(KEPT_DAYS);
 
     let mut largest = [0.0_f64; 2];
@@ -100,7 +100,6 @@ fn fill(db: &mut Db, is_vacuumed_daily: bool) -> [f64; 2] {
         }
     }
     db.rows("ANALYZE");
-    println!("DEBUG {largest:?} {of_a_real_day} {hours_of_a_real_day} {indexes_of_real_days} {}", of_indexes(db));
     largest.map(|size| size + of_a_real_day + indexes_of_real_days.max(of_indexes(db)))
 }
 

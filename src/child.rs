@@ -5,7 +5,7 @@ use std::io;
 use std::process::{self, Command};
 use std::time::{Duration, Instant};
 
-use gpu_probe::internal::keeper;
+use gpu_probe::supervise::keeper;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill};
 use nix::unistd::Pid;
 use pgrx::pg_sys;

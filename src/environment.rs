@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 
-use gpu_probe::device::{Device, DeviceStatus};
 use gpu_probe::family::Family;
+use gpu_probe::model::device::{Device, DeviceStatus};
 use gpu_probe::visibility::narrowing::{self, Refusal};
 use gpu_probe::visibility::{self, Environment, choice, ids, own_environment};
 use pgrx::pg_sys;
@@ -129,14 +129,14 @@ fn checked(family: &Family, ids: &[String], server: Environment) -> Result<(Vec<
 fn refuse_or_warn(family: &Family, id: &str, devices: &[Device]) -> Result<(), Error> {
     let named = narrowing::named_by(family, id, devices);
     if let Some(fenced) = named.iter().find(|device| device.is_fenced) {
-        return Err(Error::Fenced(ascii(&fenced.label())));
+        return Err(Error::Fenced(ascii(&fenced.inventory.label())));
     }
     if named.is_empty() {
         let message = format!("id \"{id}\" for {} names no device of this host", family.variable);
         warn(message, "Take the id from gpu_config.devices.selector.");
     }
     for device in named {
-        let label = ascii(&device.label());
+        let label = ascii(&device.inventory.label());
         if !device.allowed {
             warn(format!("{label} is not allowed by gpu_config.allowed_devices"), "Choose another device.");
         } else if device.status != DeviceStatus::Ok {

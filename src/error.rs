@@ -1,7 +1,6 @@
 //! The module's errors, each with its SQLSTATE and remedy.
 
-use gpu_probe::internal::Failure;
-use gpu_probe::problem::HostStatus;
+use gpu_probe::model::problem::{Failure, HostStatus};
 use pgrx::pg_sys::panic::ErrorReport;
 use pgrx::{PgLogLevel, PgSqlErrorCode};
 

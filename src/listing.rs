@@ -1,10 +1,9 @@
 //! The module's own reading of this host, under the variables that the server was started with.
 
-use gpu_probe::device::Device;
 use gpu_probe::family::Family;
-use gpu_probe::internal::Failure;
-use gpu_probe::problem::HostStatus;
-use gpu_probe::report::Process;
+use gpu_probe::model::device::Device;
+use gpu_probe::model::problem::{Failure, HostStatus};
+use gpu_probe::model::report::Process;
 use gpu_probe::visibility::{self, Environment, SERVER_VALUES};
 use serde::Deserialize;
 
@@ -41,7 +40,7 @@ pub fn read(family: &Family, server: Environment, call: probe::Call) -> Result<L
     let json = probe::Call { variable: Some((SERVER_VALUES, &server_values)), ..call }.report();
     let listing: Listing = serde_json::from_str(&json).map_err(|error| Failure::probe_failed(error.to_string()))?;
     // Another family's driver may be what has failed.
-    let has_family = listing.devices.iter().any(|device| device.family == family.name && device.works());
+    let has_family = listing.devices.iter().any(|device| device.inventory.family == family.name && device.works());
     let is_only_another_missing = listing.status == HostStatus::DriverNotLoaded && has_family;
     if listing.status.was_read() || is_only_another_missing {
         return Ok(Listing { json, ..listing });

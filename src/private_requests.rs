@@ -1,7 +1,8 @@
 //! The requests that need a grant: the processes on the devices, the device test and the burn-in.
 
-use gpu_probe::internal::{Addition, Order};
+use gpu_probe::device_test::order::Order;
 use gpu_probe::named_requests::{NamedRequest, Privacy};
+use gpu_probe::request::Addition;
 use pgrx::{FromDatum, IntoDatum, direct_function_call, pg_sys};
 
 use crate::error::Error;

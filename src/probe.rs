@@ -8,9 +8,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use gpu_probe::internal::Failure;
-use gpu_probe::problem::HostStatus;
-use gpu_probe::report::Report;
+use gpu_probe::model::problem::{Failure, HostStatus};
+use gpu_probe::model::report::Report;
 use gpu_probe::settings::from_server;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use pgrx::{Spi, check_for_interrupts, pg_sys};

@@ -5,8 +5,7 @@ use std::ffi::{CStr, CString};
 use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
-use gpu_probe::internal::Failure;
-use gpu_probe::problem::HostStatus;
+use gpu_probe::model::problem::{Failure, HostStatus};
 use gpu_probe::settings::definitions::{MAX_AGE, TIMEOUT};
 use gpu_probe::settings::{self, DEFINITIONS, Definition};
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};

@@ -4,7 +4,7 @@ pub mod accepted;
 mod definition;
 mod device_rows;
 pub mod host_rows;
-pub(crate) mod rules;
+pub mod rules;
 
 pub use definition::{Check, Judged, Rule, Subject, Verdict};
 pub use device_rows::DEVICE_CHECKS;

@@ -118,17 +118,6 @@ impl Cli {
             Some(Command::Check { verbose: false }) | None => Question::STATUS,
         }
     }
-
-    /// The nearest to `question`, for a program that passes it to `survey::run`.
-    pub fn request(&self) -> Request {
-        let Question { source, depth, with_links, addition } = self.question();
-        match (source, addition) {
-            (Some(source), _) => Request::Listing(source),
-            (_, Addition::Checks | Addition::Outcomes) => Request::Checks,
-            (_, Addition::Settings { with_paths }) => Request::Settings { with_paths },
-            _ => Request::Status { links: with_links, processes: depth == Depth::Processes },
-        }
-    }
 }
 
 /// One flag for each request of the table that takes no value. These are the ones that were given.

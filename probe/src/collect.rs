@@ -6,15 +6,10 @@ use crate::device_test::order::Order;
 use crate::model::problem::Failure;
 use crate::model::report::Report;
 use crate::os::{counter_starts, failed_tests};
-use crate::request::{Question, Request};
+use crate::request::Question;
 use crate::settings::{Flags, Settings};
 use crate::supervise::device_test::Progress;
 use crate::{device_test, read, supervise, visibility};
-
-/// Forks, so it must be called before any thread is started.
-pub fn run(request: Request, flags: &Flags) -> Report {
-    answer(request.into(), None, flags, &|_| {})
-}
 
 /// With an order, the devices are tested too. Forks, so it must be called before any thread is started.
 pub fn answer(question: Question, order: Option<&Order>, flags: &Flags, show: &dyn Fn(Progress)) -> Report {

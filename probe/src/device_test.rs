@@ -2,12 +2,10 @@
 
 mod booking;
 mod choose;
-pub(crate) mod medians;
-pub(crate) mod order;
+pub mod medians;
+pub mod order;
 mod remember;
 mod speed;
-
-use std::time::Duration;
 
 use choose::Candidate;
 use order::Order;
@@ -16,25 +14,19 @@ use crate::assess::judged_host::JudgedHost;
 use crate::model::inventory::Inventory;
 use crate::model::problem::Failure;
 use crate::model::report::Report;
-pub use crate::model::test_job::TestLevel;
-use crate::model::test_job::{TestLimits, Thoroughness};
+use crate::model::test_job::TestLimits;
 use crate::model::test_result::{Test, TestError, TestOutcome, TestResult};
 pub use crate::output::test_table::render;
 use crate::settings::Settings;
 use crate::supervise;
 use crate::supervise::device_test::Progress;
 
-/// The most that a test takes beyond reading the host.
-pub fn time_limit(level: TestLevel, timeout: Duration) -> Duration {
-    TestLimits::of(Thoroughness { level, load: None }, timeout).total()
-}
-
 pub fn has_failed(report: &Report) -> bool {
     report.tests.iter().any(|row| row.outcome == TestOutcome::Failed)
 }
 
 /// The rows are in the order of the devices. Forks, so it must be called before any thread is started.
-pub(crate) fn run_on(
+pub fn run_on(
     host: &JudgedHost,
     order: &Order,
     settings: &Settings,
@@ -68,7 +60,7 @@ pub(crate) fn run_on(
     for (candidate, rows) in candidates.iter().zip(&mut rows) {
         for row in rows {
             row.serial.clone_from(&candidate.whole.record.device.serial);
-            row.driver_version = candidate.whole.row(None).driver_version;
+            row.driver_version = candidate.whole.driver_version.map(String::from);
         }
     }
     speed::judge(&candidates, &mut rows, &settings.host_root);

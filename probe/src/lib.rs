@@ -1,36 +1,32 @@
-//! Finds a host's accelerators and judges their health. A program calls [`survey::run`] and reads the
-//! [`report::Report`].
+//! Finds a host's accelerators and judges their health. The crate is private to this project, and changes freely.
 //!
-//! The modules are listed in layers, and none imports from a layer below its own. `docs/contributing/architecture.md` has the map.
+//! The modules are listed in layers. `docs/contributing/architecture.md` has the map.
 
 // Plain data, tables and parsers, for any process.
 pub mod family;
-mod model;
+pub mod model;
 pub mod named_requests;
-mod reading;
-mod request;
+pub mod reading;
+pub mod request;
 pub mod visibility;
 
 // Files that the kernel answers from memory, which any process may read.
-mod os;
+pub mod os;
 pub mod settings;
 
 // Only in a worker process, as this code enters drivers.
-mod worker;
+pub mod worker;
 
 // Only in a supervisor process, apart from starting one and reading its answer.
-mod supervise;
+pub mod supervise;
 
 // Pure: from a reading to a report.
-mod assess;
+pub mod assess;
 pub mod checks;
-mod output;
+pub mod output;
 
 // In the caller's process.
 pub mod cli;
-mod collect;
+pub mod collect;
 pub mod device_test;
-mod read;
-
-mod exports;
-pub use exports::*;
+pub mod read;

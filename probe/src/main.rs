@@ -4,11 +4,15 @@ use std::time::{Duration, SystemTime};
 
 use clap::Parser;
 use gpu_probe::cli::{self, Cli, Command};
-use gpu_probe::internal::{Failure, Order, Progress, answer, keeper, render_metrics};
-use gpu_probe::plugin::{self, State};
-use gpu_probe::problem::HostStatus;
-use gpu_probe::report::Report;
-use gpu_probe::{device_test, table};
+use gpu_probe::collect::answer;
+use gpu_probe::device_test;
+use gpu_probe::device_test::order::Order;
+use gpu_probe::model::problem::{Failure, HostStatus};
+use gpu_probe::model::report::Report;
+use gpu_probe::output::check::{self, State};
+use gpu_probe::output::{metrics, table};
+use gpu_probe::supervise::device_test::Progress;
+use gpu_probe::supervise::keeper;
 
 fn main() -> ExitCode {
     keeper::fork_if_asked();
@@ -26,7 +30,7 @@ fn main() -> ExitCode {
             eprintln!("gpu-probe: could not write the output: {error}");
             ExitCode::from(if is_plugin { State::Unknown as u8 } else { 1 })
         }
-        _ if is_plugin => ExitCode::from(plugin::state(&report) as u8),
+        _ if is_plugin => ExitCode::from(check::state(&report) as u8),
         _ if report.status == HostStatus::BadSetting => ExitCode::from(2),
         _ => ExitCode::from(u8::from(!report.status.is_healthy() || device_test::has_failed(&report))),
     }
@@ -53,7 +57,7 @@ fn refuse_as_plugin(refusal: &clap::Error) -> ExitCode {
     let is_mistake = refusal.use_stderr();
     if is_mistake {
         let cause = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
-        text = plugin::render_unknown(cause, "gpu-probe check --help lists the flags.");
+        text = check::render_unknown(cause, "gpu-probe check --help lists the flags.");
     }
     let _ = write!(io::stdout(), "{text}");
     ExitCode::from(State::Unknown as u8)
@@ -79,14 +83,14 @@ fn print(cli: &Cli, report: &Report) -> io::Result<()> {
     let mut out = io::stdout().lock();
     match cli.command {
         Some(Command::Report { .. }) => return writeln!(out, "{}", report.to_json()),
-        Some(Command::Check { .. }) => return write!(out, "{}", plugin::render(report)),
+        Some(Command::Check { .. }) => return write!(out, "{}", check::render(report)),
         Some(Command::List { .. }) => {
             for line in &report.descriptions {
                 writeln!(out, "{line}")?;
             }
         }
         Some(Command::Test { .. } | Command::BurnIn { .. }) => write!(out, "{}", device_test::render(report))?,
-        Some(Command::Metrics) => write!(out, "{}", render_metrics(report).map_err(io::Error::other)?)?,
+        Some(Command::Metrics) => write!(out, "{}", metrics::render(report).map_err(io::Error::other)?)?,
         None => write!(out, "{}", table::render(report))?,
     }
     for problem in &report.problems {

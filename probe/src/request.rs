@@ -82,13 +82,6 @@ pub enum Depth {
     Processes,
 }
 
-impl Depth {
-    /// The name that 0.1.0 gave to `Listing`. Programs that were written then may use it.
-    #[doc(hidden)]
-    #[allow(non_upper_case_globals)]
-    pub const Identity: Depth = Depth::Listing;
-}
-
 /// Programs match on this, so it gains no variant. The probe itself works with a `Question`.
 #[derive(Clone, Copy)]
 pub enum Request {
@@ -104,20 +97,6 @@ pub enum Request {
     Settings {
         with_paths: bool,
     },
-}
-
-impl Request {
-    pub fn depth(self) -> Depth {
-        Question::from(self).depth
-    }
-
-    pub fn nvidia_interface(self) -> Option<NvidiaInterface> {
-        Question::from(self).nvidia_interface()
-    }
-
-    pub fn covers(self, family: &Family) -> bool {
-        Question::from(self).covers(family)
-    }
 }
 
 /// What a report is to hold.

@@ -2,12 +2,12 @@
 
 pub mod accepted;
 pub mod allowed;
-pub(crate) mod conf_file;
+pub mod conf_file;
 pub mod conf_line;
 pub mod definitions;
 pub mod device_key;
 pub mod excluded;
-pub(crate) mod expected;
+pub mod expected;
 mod flags;
 pub mod from_server;
 mod list;

@@ -18,7 +18,7 @@ use protocol::{Plan, Sink};
 
 use crate::family::Reader;
 
-pub(crate) fn read(plan: &Plan, sink: &Sink) {
+pub fn read(plan: &Plan, sink: &Sink) {
     match plan.family.reader {
         Reader::Nvidia => nvidia::read(plan, sink),
         Reader::Amd => sink.done(amd::read(plan, sink)),

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use gpu_probe::bus_id::BusId;
-use gpu_probe::device::Device;
+use gpu_probe::assess::permissions::allow;
 use gpu_probe::family::{AMD, FAMILIES, Family, Grammar, NVIDIA};
-use gpu_probe::internal::{DeviceRecord, JudgedDevice, allow};
+use gpu_probe::model::bus_id::BusId;
+use gpu_probe::model::device::Device;
+use gpu_probe::model::judged::JudgedDevice;
+use gpu_probe::model::record::DeviceRecord;
 use gpu_probe::settings::Machine;
 use gpu_probe::settings::allowed::Allowed;
 use gpu_probe::visibility::{self, choice, ids, narrowing};
@@ -219,7 +221,11 @@ fn a_selector_is_refused_exactly_if_its_device_is_hidden() {
                 assert_eq!(session.is_none(), device.is_hidden, "{context}");
                 let Some(session) = session else { continue };
                 let seen = devices_under(family, &session).into_iter().filter(|device| device.visible);
-                assert_eq!(seen.map(|device| device.uuid).collect::<Vec<_>>(), [device.uuid], "{context}");
+                assert_eq!(
+                    seen.map(|device| device.inventory.uuid).collect::<Vec<_>>(),
+                    [device.inventory.uuid],
+                    "{context}"
+                );
             }
         }
     });

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use gpu_probe::internal::Claim;
+use gpu_probe::model::claim::Claim;
 
 use super::offer::{Demand, GIB, Offer, Unit};
 use crate::error::Error;

@@ -3,7 +3,8 @@
 use std::fmt;
 
 use gpu_probe::family::Family;
-use gpu_probe::internal::{Claim, Failure};
+use gpu_probe::model::claim::Claim;
+use gpu_probe::model::problem::Failure;
 use gpu_probe::visibility::Environment;
 use pgrx::{Spi, pg_sys};
 use serde::Deserialize;

@@ -3,8 +3,8 @@
 use std::fs;
 
 use gpu_probe::checks::{self, Check};
-use gpu_probe::internal::Metric;
-use gpu_probe::problem::{Effect, Severity};
+use gpu_probe::model::metric::Metric;
+use gpu_probe::model::problem::{Effect, Severity};
 use gpu_probe::settings::DEFINITIONS;
 use harness::workspace::{repository, target};
 use strum::VariantArray;

@@ -4,10 +4,12 @@ use std::fs;
 use std::path::PathBuf;
 
 use clap::Parser;
+use gpu_probe::assess::{Caller, judge, report};
 use gpu_probe::checks::accepted::Accepted;
-use gpu_probe::internal::{Caller, Question, Reading, judge, read_host, report};
+use gpu_probe::read;
+use gpu_probe::reading::Reading;
+use gpu_probe::request::{Question, Request};
 use gpu_probe::settings::{Flags, Settings};
-use gpu_probe::source::Request;
 
 #[derive(Parser)]
 struct Arguments {
@@ -23,7 +25,7 @@ fn main() {
     let Arguments { file, save, flags } = Arguments::parse();
     let (question, settings) = (Question::from(Request::Checks), Settings::resolve(&flags).unwrap());
     let reading: Reading = if save {
-        read_host(question, &settings).0
+        read::host(question, &settings).0
     } else {
         serde_json::from_slice(&fs::read(&file).unwrap()).unwrap()
     };

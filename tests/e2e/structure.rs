@@ -6,7 +6,6 @@ use std::process::Command;
 
 use harness::host::{Host, gpus};
 use harness::workspace::{repository, run};
-use serde_json::json;
 use syn::{Item, UseName, UseRename, UseTree};
 
 /// By module path, such as `worker::amd`.
@@ -83,7 +82,7 @@ fn only_a_supervisor_reaches_driver_code() {
     let is_driver_code = |module: &String| module.starts_with("worker") && module != "worker::protocol";
     let outside = sources.keys().filter(|module| !module.starts_with("worker"));
     let callers: Vec<_> = outside.filter(|module| imports(module, &sources).iter().any(is_driver_code)).collect();
-    assert_eq!(callers, ["exports", "supervise::collector", "supervise::test_run"]);
+    assert_eq!(callers, ["supervise::collector", "supervise::test_run"]);
 }
 
 /// The modules under any of `layers` that import from one under any of `others`.
@@ -118,29 +117,4 @@ fn saved_reading_is_judged_alike_without_its_host() {
     assert_has!(live, "ecc_uncorrectable");
     host.reset(&gpus(0));
     assert_eq!(judge(&[]), live);
-}
-
-#[apply(case)]
-fn program_written_against_the_released_crate() {
-    let host = Host::new(&gpus(2));
-    host.set("gpus/0/processes", json!([[4_000_001, 1]])).set("gpus/1/ecc_errors", 1);
-    let output = run(Command::new(env!("CARGO_BIN_EXE_released-program")).arg("--config").arg(host.conf_file()));
-    let expected = [
-        "Degraded false false",
-        "true Some(\"Tesla P100-PCIE-16GB\") 0000:1a:00.0 ok true",
-        "true Some(\"Tesla P100-PCIE-16GB\") 0000:1b:00.0 not ok true",
-        "driver nvidia Some(\"535.104.05\")",
-        "link 0000:1a:00.0 0000:1b:00.0 Some(\"PHB\")",
-        "process 4000001 None",
-        "problem ecc_uncorrectable true",
-        "3 true",
-        "2",
-        "2",
-        "2",
-        "NoDevices",
-        "Timeout",
-        "failed ecc_uncorrectable",
-        "Some(Some(\"86.00.52.00.02\")) 2",
-    ];
-    assert_eq!(output.lines().collect::<Vec<_>>(), expected);
 }

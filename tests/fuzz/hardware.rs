@@ -2,9 +2,12 @@
 
 use gpu_probe::checks::{DEVICE_CHECKS, Rule, Subject};
 use gpu_probe::family::{AMD, NVIDIA};
-use gpu_probe::internal::smi::gpu::Gpu;
-use gpu_probe::internal::smi::{plain_output, xml};
-use gpu_probe::internal::{DeviceRecord, PciIds, read_amd_ras, recent_errors};
+use gpu_probe::model::record::DeviceRecord;
+use gpu_probe::os::kernel_log::recent_errors;
+use gpu_probe::os::pci;
+use gpu_probe::worker::amd::ras;
+use gpu_probe::worker::nvidia::smi::gpu::Gpu;
+use gpu_probe::worker::nvidia::smi::{plain_output, xml};
 
 use crate::files;
 
@@ -55,7 +58,7 @@ pub fn nvidia_smi_plain(output: &str) {
     plain_output::nvlinks(output);
     let _ = plain_output::is_confidential_ready(output);
     plain_output::warning(output);
-    PciIds::from_alias(output);
+    pci::Ids::from_alias(output);
     for (one, other, _) in plain_output::topology(output) {
         assert!(one < other, "a link is to itself, or given twice");
     }
@@ -84,6 +87,6 @@ pub fn amd_ras(contents: &[u8]) {
     }
     let mut record = AMD.new_record(Some(0));
     record.device.memory_total_bytes = Some(64 << 30);
-    read_amd_ras(&files::folder(), &files::folder().join("card"), false, &mut record);
+    ras::read(&files::folder(), &files::folder().join("card"), false, &mut record);
     judge(&record, false);
 }

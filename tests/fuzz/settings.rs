@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use gpu_probe::bus_id::BusId;
-use gpu_probe::internal::{parse_expected, read_conf_file};
+use gpu_probe::model::bus_id::BusId;
 use gpu_probe::settings::allowed::Allowed;
 use gpu_probe::settings::excluded::Excluded;
 use gpu_probe::settings::{Machine, accepted, conf_line, duration, unquote};
+use gpu_probe::settings::{conf_file, expected};
 
 use crate::files;
 
@@ -29,7 +29,7 @@ fn meanings(typed: &str, machine: &Machine) -> [Option<String>; 5] {
         Allowed::parse(value, machine).map(|allowed| format!("{allowed:?}")),
         Excluded::parse(value, machine).map(|excluded| format!("{excluded:?}")),
         accepted::parse(value, machine).map(|accepted| format!("{accepted:?}")),
-        parse_expected(value, machine).map(|count| format!("{count:?}")),
+        expected::parse(value, machine).map(|count| format!("{count:?}")),
         duration(value, Duration::ZERO).map(|duration| format!("{duration:?}")),
     ];
     // An entry keeps its spelling for messages.
@@ -44,7 +44,7 @@ pub fn conf_file(contents: &[u8]) {
 
     if !text.lines().any(includes_a_foreign_file) {
         files::write("conf/extra.conf", b"gpu_config.timeout = 5s\n");
-        let _ = read_conf_file(&files::write("conf/main", contents), None);
+        let _ = conf_file::read(&files::write("conf/main", contents), None);
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use gpu_probe::device::Device;
 use gpu_probe::family::{FAMILIES, Family, Grammar};
-use gpu_probe::internal::{DeviceRecord, JudgedDevice};
+use gpu_probe::model::device::Device;
+use gpu_probe::model::judged::JudgedDevice;
+use gpu_probe::model::record::DeviceRecord;
 use gpu_probe::visibility::{self, Place, choice, ids, narrowing};
 
 type Variables = BTreeMap<String, String>;

@@ -2,13 +2,14 @@
 
 use gpu_probe::checks::host_rows::{HOST_DOWN, HOST_FAILED_OVER};
 use gpu_probe::checks::{self, Check, DEVICE_CHECKS, Rule};
-use gpu_probe::device::DeviceStatus;
+use gpu_probe::device_test::medians::{self, FEWEST_FOR_A_MEDIAN};
 use gpu_probe::family::Quantity;
-use gpu_probe::internal::{FEWEST_FOR_A_MEDIAN, Failure, Test, speed_rule};
+use gpu_probe::model::device::DeviceStatus;
+use gpu_probe::model::problem::{Failure, HostStatus};
+use gpu_probe::model::report::{FORMAT, Report};
+use gpu_probe::model::test_result::Test;
 use gpu_probe::named_requests::{NAMED_REQUESTS, Privacy};
-use gpu_probe::problem::HostStatus;
-use gpu_probe::report::{FORMAT, Report};
-use gpu_probe::source::Source;
+use gpu_probe::request::Source;
 use serde::Serialize;
 use serde_json::{Value, json};
 use strum::VariantArray;
@@ -150,7 +151,7 @@ fn check_named() -> String {
 fn speed_rules() -> String {
     let mut by_test = json!({});
     for &test in Test::VARIANTS {
-        by_test[test.to_string()] = json!(speed_rule(test));
+        by_test[test.to_string()] = json!(medians::rule(test));
     }
     function("_speed_rule(test text) RETURNS jsonb", &format!("$json${by_test}$json$::jsonb -> test"))
 }

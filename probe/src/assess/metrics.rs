@@ -32,17 +32,16 @@ fn numbers(device: &JudgedDevice, link: Option<&PciLink>) -> Numbers {
     let signals = &device.record.signals;
     let mut numbers = Numbers::default();
     if device.record.answers() {
-        // The report's own rows are rid of absurd values.
-        let (row, details) = (device.row(None), super::details::of(signals, None));
+        let (sensors, details) = (device.record.device.clone().without_nonsense(), super::details::of(signals, None));
         numbers = signals.numbers.clone();
         for (metric, value) in [
             (Metric::InUse, device.in_use().map(f64::from)),
-            (Metric::UtilizationRatio, row.utilization_percent.map(|percent| percent / 100.0)),
-            (Metric::MemoryUsedBytes, row.memory_used_bytes.map(|bytes| bytes as f64)),
-            (Metric::MemoryTotalBytes, row.memory_total_bytes.map(|bytes| bytes as f64)),
-            (Metric::TemperatureCelsius, row.temperature_celsius),
+            (Metric::UtilizationRatio, sensors.utilization_percent.map(|percent| percent / 100.0)),
+            (Metric::MemoryUsedBytes, sensors.memory_used_bytes.map(|bytes| bytes as f64)),
+            (Metric::MemoryTotalBytes, sensors.memory_total_bytes.map(|bytes| bytes as f64)),
+            (Metric::TemperatureCelsius, sensors.temperature_celsius),
             (Metric::MemoryTemperatureCelsius, details.memory_temperature_celsius),
-            (Metric::PowerWatts, row.power_watts),
+            (Metric::PowerWatts, sensors.power_watts),
             (Metric::PowerLimitWatts, details.power_limit_watts),
             (Metric::PcieLinkWidth, details.pcie_width.map(f64::from)),
             (Metric::PcieLinkGeneration, details.pcie_generation.map(f64::from)),

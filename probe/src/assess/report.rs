@@ -61,7 +61,8 @@ pub fn report(host: &JudgedHost, caller: &Caller) -> Report {
         ..begin(scans().map(|scan| scan.started_at).min().unwrap_or(host.reading.began_at))
     };
     for device in &mut report.devices {
-        let is_claimed = |selector: &str| host.reading.claims.iter().any(|claim| claim.holds(&device.family, selector));
+        let is_claimed =
+            |selector: &str| host.reading.claims.iter().any(|claim| claim.holds(&device.inventory.family, selector));
         device.is_claimed = device.selector.as_deref().is_some_and(is_claimed);
     }
     match question.addition {

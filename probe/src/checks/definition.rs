@@ -37,7 +37,7 @@ impl Check {
 }
 
 impl CheckResult {
-    pub(crate) fn of(self, device: &Inventory) -> CheckResult {
+    pub fn of(self, device: &Inventory) -> CheckResult {
         CheckResult { uuid: device.uuid.clone(), pci_bus_id: device.pci_bus_id, ..self }
     }
 }

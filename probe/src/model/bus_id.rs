@@ -49,18 +49,3 @@ impl fmt::Display for BusId {
         write!(out, "{:04x}:{:02x}:{:02x}.{:x}", self.domain, self.bus, self.device, self.function)
     }
 }
-
-// Programs that were written against a release may use these two.
-impl From<BusId> for String {
-    fn from(id: BusId) -> String {
-        id.to_string()
-    }
-}
-
-impl TryFrom<String> for BusId {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.parse()
-    }
-}

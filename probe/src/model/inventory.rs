@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::bus_id::BusId;
-use super::limits::POSSIBLE_MEMORY_BYTES;
+use super::limits::{MAX_MEMORY_BYTES, POSSIBLE_CELSIUS, POSSIBLE_MEMORY_BYTES, POSSIBLE_PERCENT, POSSIBLE_WATTS};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
@@ -24,7 +24,6 @@ impl Kind {
 }
 
 /// `None` is unknown.
-#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Inventory {
     pub family: String,
@@ -33,6 +32,7 @@ pub struct Inventory {
     pub uuid: Option<String>,
     pub parent_uuid: Option<String>,
     /// Of an AMD partition: the UUID that ROCm knows it by, which may be that of its whole card.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub runtime_uuid: Option<String>,
     pub name: Option<String>,
     pub model: Option<String>,
@@ -51,27 +51,36 @@ pub struct Inventory {
 }
 
 impl Inventory {
+    /// Names the device in a message, by whatever is known of it.
     pub fn label(&self) -> String {
-        label(&self.family, self.kind, self.device_index, self.pci_bus_id, self.uuid.as_deref())
+        let mut label = format!("{} {}", self.family, self.kind.label());
+        if let Some(index) = self.device_index {
+            label += &format!(" {index}");
+        }
+        if let Some(bus_id) = self.pci_bus_id {
+            label += &format!(" at {bus_id}");
+        }
+        if let Some(uuid) = &self.uuid {
+            label += &format!(" ({uuid})");
+        }
+        label
     }
 
     /// Nothing may be judged by a size that cannot be.
     pub fn known_memory_bytes(&self) -> Option<u64> {
         self.memory_total_bytes.filter(|bytes| POSSIBLE_MEMORY_BYTES.contains(bytes))
     }
-}
 
-/// Names a device in a message, by whatever is known of it.
-pub fn label(family: &str, kind: Kind, index: Option<u32>, bus_id: Option<BusId>, uuid: Option<&str>) -> String {
-    let mut label = format!("{family} {}", kind.label());
-    if let Some(index) = index {
-        label += &format!(" {index}");
+    /// Broken devices return absurd values with a success code. The check `sensor_absurd` reports them first.
+    pub fn without_nonsense(mut self) -> Inventory {
+        for number in [&mut self.device_index, &mut self.minor_number, &mut self.numa_node] {
+            number.take_if(|number| i32::try_from(*number).is_err());
+        }
+        self.memory_total_bytes = self.known_memory_bytes();
+        self.memory_used_bytes.take_if(|bytes| *bytes >= MAX_MEMORY_BYTES);
+        self.utilization_percent.take_if(|percent| !POSSIBLE_PERCENT.contains(percent));
+        self.temperature_celsius.take_if(|degrees| !POSSIBLE_CELSIUS.contains(degrees));
+        self.power_watts.take_if(|watts| !POSSIBLE_WATTS.contains(watts));
+        self
     }
-    if let Some(bus_id) = bus_id {
-        label += &format!(" at {bus_id}");
-    }
-    if let Some(uuid) = uuid {
-        label += &format!(" ({uuid})");
-    }
-    label
 }

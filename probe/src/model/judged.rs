@@ -117,7 +117,6 @@ impl<'a> JudgedDevice<'a> {
 
     /// Its entry of the report.
     pub fn row(&self, details: Option<Details>) -> Device {
-        let inventory = self.record.device.clone();
         let explanation = self.health.explanation().or_else(|| self.visibility.doubt.clone());
         let (cause, hint) = explanation.map(|Explanation { cause, hint }| (cause, hint)).unzip();
         let detail = match (&cause, self.health.faults.first()) {
@@ -126,29 +125,12 @@ impl<'a> JudgedDevice<'a> {
             }
             _ => cause.clone(),
         };
-        let mut row = Device {
-            family: inventory.family,
-            kind: inventory.kind,
-            device_index: inventory.device_index,
-            uuid: inventory.uuid,
-            parent_uuid: inventory.parent_uuid,
-            name: inventory.name,
-            model: inventory.model,
-            pci_bus_id: inventory.pci_bus_id,
-            minor_number: inventory.minor_number,
-            numa_node: inventory.numa_node,
-            serial: inventory.serial,
-            compute_capability: inventory.compute_capability,
+        Device {
+            inventory: self.record.device.clone().without_nonsense(),
             driver_version: self.driver_version.map(String::from),
-            memory_total_bytes: inventory.memory_total_bytes,
-            memory_used_bytes: inventory.memory_used_bytes,
-            utilization_percent: inventory.utilization_percent,
-            temperature_celsius: inventory.temperature_celsius,
-            power_watts: inventory.power_watts,
             in_use: self.in_use(),
             selector: self.visibility.selector.clone(),
             runtime_numbers: self.visibility.runtime_numbers.clone(),
-            runtime_uuid: inventory.runtime_uuid,
             visible: self.visibility.is_visible,
             is_hidden: self.visibility.is_hidden,
             allowed: self.is_allowed(),
@@ -156,14 +138,11 @@ impl<'a> JudgedDevice<'a> {
             fitness: self.health.fitness,
             is_exclusive: self.health.is_exclusive,
             is_claimed: false,
-            gpu_instance: inventory.gpu_instance,
             status: self.health.status,
             detail,
             cause,
             hint,
             details,
-        };
-        row.drop_nonsense();
-        row
+        }
     }
 }

@@ -35,7 +35,7 @@ pub fn fill_in(devices: &mut [DeviceMetrics], read_at: Duration, data_dir: Optio
     let booted = now.saturating_sub(clock::since_boot()).as_secs();
 
     for device in devices {
-        let name = device.uuid.clone().or(device.pci_bus_id.map(String::from)).unwrap_or_default();
+        let name = device.uuid.clone().or(device.pci_bus_id.map(|bus_id| bus_id.to_string())).unwrap_or_default();
         for counter in device.values.iter_mut().filter(|value| value.name.kind() != MetricKind::Gauge) {
             let first_start = (counter.name.kind() == MetricKind::Counter).then_some(booted);
             let (last, since) = notes.counters.entry(format!("{name} {}", counter.name)).or_insert((0.0, first_start));

@@ -47,7 +47,8 @@ pub fn render(report: &Report) -> String {
         return render_unknown(&problem.detail, &problem.hint);
     }
 
-    let devices: Vec<&Device> = report.devices.iter().filter(|device| device.kind != Kind::Partition).collect();
+    let devices: Vec<&Device> =
+        report.devices.iter().filter(|device| device.inventory.kind != Kind::Partition).collect();
     // No semicolon, which Nagios would turn into a colon.
     let summary = format!("{} ({})", name_worst(&problems), count_devices(report, &devices));
     let mut lines = vec![first_line(state, &summary)];
@@ -56,8 +57,8 @@ pub fn render(report: &Report) -> String {
         lines.push(format!("  hint: {}", harmless(&problem.hint)));
     }
     for device in &devices {
-        let name = device.name.as_deref().unwrap_or("name unknown");
-        lines.push(harmless(&format!("{}: {}, {name}", device.label(), standing(device))));
+        let name = device.inventory.name.as_deref().unwrap_or("name unknown");
+        lines.push(harmless(&format!("{}: {}, {name}", device.inventory.label(), standing(device))));
     }
     lines.extend(entries_for_other_hosts(report));
     lines.extend(report.checks.iter().map(describe_check));
@@ -135,7 +136,7 @@ fn entries_for_other_hosts(report: &Report) -> Option<String> {
 
 fn describe_check(result: &CheckResult) -> String {
     let mut line = format!("{} {}", result.outcome, result.check_id);
-    if let Some(device) = result.pci_bus_id.map(String::from).or_else(|| result.uuid.clone()) {
+    if let Some(device) = result.pci_bus_id.map(|bus_id| bus_id.to_string()).or_else(|| result.uuid.clone()) {
         line += &format!(" at {device}");
     }
     if let Some(observed) = &result.observed {

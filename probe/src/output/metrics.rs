@@ -23,7 +23,8 @@ fn collector(metric: Metric, report: &Report) -> prometheus::Result<Box<dyn Coll
     let is_gauge = metric.kind() == MetricKind::Gauge;
     for device in &report.metrics {
         let Some(known) = device.values.iter().find(|value| value.name == metric) else { continue };
-        let labels = [device.uuid.clone(), device.pci_bus_id.map(String::from), device.card.model.clone()];
+        let labels =
+            [device.uuid.clone(), device.pci_bus_id.map(|bus_id| bus_id.to_string()), device.card.model.clone()];
         let labels = labels.map(Option::unwrap_or_default);
         if is_gauge {
             gauges.with_label_values(&labels).set(known.value);

@@ -27,7 +27,7 @@ fn of_host(report: &Report, devices: &[&Device]) -> String {
 /// A reading that a device does not give is left out.
 fn of_devices(devices: &[&Device]) -> Vec<String> {
     let mut figures = Vec::new();
-    for (position, device) in devices.iter().enumerate() {
+    for (position, device) in devices.iter().map(|device| &device.inventory).enumerate() {
         // Indexes shift when a card is lost, and RRD keeps only 19 characters of a label, too few for a UUID.
         let place = match device.pci_bus_id {
             Some(bus_id) => bus_id.to_string(),

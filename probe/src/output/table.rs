@@ -26,19 +26,20 @@ pub fn render(report: &Report) -> String {
         "UUID",
     ]);
     for device in &report.devices {
+        let inventory = &device.inventory;
         let mebibytes = |bytes: Option<u64>| cell(bytes.map(|bytes| bytes >> 20));
         let rounded = |reading: Option<f64>| cell(reading.map(f64::round));
         table.add_row([
-            device.family.clone(),
-            format!("{} {}", device.kind.label(), cell(device.device_index)),
-            cell(device.name.as_ref()),
-            cell(device.pci_bus_id),
-            format!("{}/{}", mebibytes(device.memory_used_bytes), mebibytes(device.memory_total_bytes)),
-            rounded(device.utilization_percent),
-            rounded(device.temperature_celsius),
-            rounded(device.power_watts),
+            inventory.family.clone(),
+            format!("{} {}", inventory.kind.label(), cell(inventory.device_index)),
+            cell(inventory.name.as_ref()),
+            cell(inventory.pci_bus_id),
+            format!("{}/{}", mebibytes(inventory.memory_used_bytes), mebibytes(inventory.memory_total_bytes)),
+            rounded(inventory.utilization_percent),
+            rounded(inventory.temperature_celsius),
+            rounded(inventory.power_watts),
             status(device),
-            cell(device.uuid.as_ref()),
+            cell(inventory.uuid.as_ref()),
         ]);
     }
     table.trim_fmt() + "\n"

@@ -38,5 +38,5 @@ pub fn render(report: &Report) -> String {
 
 /// A lost card has no UUID.
 fn device(row: &TestResult) -> String {
-    row.uuid.clone().or(row.pci_bus_id.map(String::from)).unwrap_or_else(|| "this host".into())
+    row.uuid.clone().or(row.pci_bus_id.map(|bus_id| bus_id.to_string())).unwrap_or_else(|| "this host".into())
 }

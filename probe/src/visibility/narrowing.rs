@@ -44,10 +44,10 @@ pub fn check(family: &Family, ids: &[String], server: Environment, devices: &[De
 pub fn named_by<'a>(family: &Family, id: &str, devices: &'a [Device]) -> Vec<&'a Device> {
     let ranges = if cuda::is_uuid(id) { Vec::new() } else { numbers::parse(family, id) };
     let is_named = |device: &&Device| {
-        let mut uuids = [&device.uuid, &device.runtime_uuid].into_iter().flatten();
+        let mut uuids = [&device.inventory.uuid, &device.inventory.runtime_uuid].into_iter().flatten();
         (cuda::is_uuid(id) && uuids.any(|uuid| uuid.starts_with(id)))
             || device.runtime_numbers.iter().any(|number| ranges.iter().any(|range| range.contains(number)))
-            || device.pci_bus_id.is_some_and(|bus_id| bus_id.to_string() == id)
+            || device.inventory.pci_bus_id.is_some_and(|bus_id| bus_id.to_string() == id)
     };
     devices.iter().filter(is_named).collect()
 }
@@ -109,14 +109,16 @@ fn find<'a>(family: &Family, units: &'a [Unit], id: &str) -> Option<&'a Unit> {
 
 /// An AMD partition with no id of its own is shown as `<the card's UUID>/<index>`, which ROCm does not take.
 fn as_runtime_knows_it(id: &str, devices: &[Device]) -> String {
-    let has_made_up_uuid = |device: &&Device| device.runtime_uuid.is_some() && device.runtime_uuid != device.uuid;
-    let partition = devices.iter().filter(has_made_up_uuid).find(|device| device.uuid.as_deref() == Some(id));
+    let has_made_up_uuid = |device: &&Device| {
+        device.inventory.runtime_uuid.is_some() && device.inventory.runtime_uuid != device.inventory.uuid
+    };
+    let partition = devices.iter().filter(has_made_up_uuid).find(|device| device.inventory.uuid.as_deref() == Some(id));
     partition.and_then(|partition| partition.selector.clone()).unwrap_or_else(|| id.into())
 }
 
 /// In a report, each whole device is followed by its partitions.
 fn with_partitions(rows: &[Device]) -> impl Iterator<Item = &[Device]> {
-    rows.chunk_by(|_, next| next.kind == Kind::Partition)
+    rows.chunk_by(|_, next| next.inventory.kind == Kind::Partition)
 }
 
 fn row_at(rows: &[Device], place: Place) -> &Device {
@@ -133,9 +135,9 @@ fn units_of(rows: &[Device]) -> Vec<Unit> {
             place: Place { device, partition },
             works: row.works(),
             numbers: row.runtime_numbers.clone(),
-            uuid: row.runtime_uuid.clone().or_else(|| row.uuid.clone()),
-            device_uuid: whole.uuid.clone(),
-            bus_id: row.pci_bus_id,
+            uuid: row.inventory.runtime_uuid.clone().or_else(|| row.inventory.uuid.clone()),
+            device_uuid: whole.inventory.uuid.clone(),
+            bus_id: row.inventory.pci_bus_id,
         };
         if partitions.is_empty() {
             units.push(unit(None, whole));

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::process::Command;
 
 use gpu_probe::checks;
-use gpu_probe::device::DeviceStatus;
-use gpu_probe::internal::Metric;
+use gpu_probe::model::device::DeviceStatus;
+use gpu_probe::model::metric::Metric;
+use gpu_probe::model::problem::HostStatus;
 use gpu_probe::named_requests::NAMED_REQUESTS;
-use gpu_probe::problem::HostStatus;
 use harness::db::PUBLIC_OBJECTS;
 use harness::workspace::{built, repository, run};
 use serde_json::{Value, json};

@@ -12,7 +12,7 @@ use std::process::{Command, ExitCode};
 
 use clap::Parser;
 use comfy_table::{Table, presets};
-use gpu_probe::bus_id::BusId;
+use gpu_probe::model::bus_id::BusId;
 use harness::host::columns;
 use harness::timing::medians;
 use runner::Runner;
@@ -57,7 +57,7 @@ fn query(tool: &Path, index: usize, field: &str) -> Option<String> {
         output(tool, &[&format!("--query-gpu={field}"), "--format=csv,noheader,nounits", "-i", &index.to_string()]);
     let text = text.trim();
     let is_known = !text.starts_with('[') && text != "N/A" && !text.contains("not a valid field");
-    is_known.then(|| text.parse::<BusId>().map_or(text.into(), String::from))
+    is_known.then(|| text.parse::<BusId>().map_or(text.into(), |bus_id| bus_id.to_string()))
 }
 
 struct Comparison {
@@ -181,7 +181,7 @@ fn compare_as_one_user(probe: &Runner, tool: &Runner) -> usize {
 
 fn main() -> ExitCode {
     let Arguments { probe, fixtures } = Arguments::parse();
-    let tool = gpu_probe::internal::smi::find();
+    let tool = gpu_probe::worker::nvidia::smi::find();
     let listed = tool.as_ref().map(|tool| output(tool, &["-L"])).unwrap_or_default();
     let Some(tool) = tool.filter(|_| listed.contains("GPU 0: ")) else {
         println!("Checked nothing: there is no nvidia-smi, or it lists no GPU. {}", listed.trim());

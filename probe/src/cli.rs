@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use crate::device_test::job::TestLevel;
 use crate::device_test::order::{self, Order};
-use crate::model::test_job::TestLevel;
 use crate::named_requests::{NAMED_REQUESTS, NamedRequest};
 use crate::request::{Addition, Depth, Question, Request, Source};
 use crate::settings::Flags;

@@ -2,13 +2,13 @@
 
 use crate::assess::{self, Caller};
 use crate::checks::accepted::Accepted;
+use crate::device_test::launch::Progress;
 use crate::device_test::order::Order;
 use crate::model::problem::Failure;
 use crate::model::report::Report;
 use crate::os::{counter_starts, failed_tests};
 use crate::request::Question;
 use crate::settings::{Flags, Settings};
-use crate::supervise::device_test::Progress;
 use crate::{device_test, read, supervise, visibility};
 
 /// With an order, the devices are tested too. Forks, so it must be called before any thread is started.

@@ -1,25 +1,36 @@
-//! The device test: makes each device of a judged host compute, if it is fit and idle.
+//! The device test: makes each device of a judged host compute, if it is fit and idle. The tests themselves enter the
+//! driver, so they are in `worker::tester`.
 
+// Plain data, for any process.
+pub mod job;
+pub mod result;
+
+// In the caller's process.
 mod booking;
 mod choose;
+pub mod launch;
 pub mod medians;
 pub mod order;
 mod remember;
 mod speed;
+pub mod table;
+
+// In the test's supervisor.
+mod lock;
+mod run;
+mod supervisor;
 
 use choose::Candidate;
+use job::TestLimits;
+use launch::Progress;
 use order::Order;
+use result::{Test, TestError, TestOutcome, TestResult};
 
 use crate::assess::judged_host::JudgedHost;
 use crate::model::inventory::Inventory;
 use crate::model::problem::Failure;
 use crate::model::report::Report;
-use crate::model::test_job::TestLimits;
-use crate::model::test_result::{Test, TestError, TestOutcome, TestResult};
-pub use crate::output::test_table::render;
 use crate::settings::Settings;
-use crate::supervise;
-use crate::supervise::device_test::Progress;
 
 pub fn has_failed(report: &Report) -> bool {
     report.tests.iter().any(|row| row.outcome == TestOutcome::Failed)
@@ -51,9 +62,7 @@ pub fn run_on(
 
     if !jobs.is_empty() {
         let limits = TestLimits::of(order.thoroughness, settings.timeout);
-        for (&position, own_rows) in
-            positions.iter().zip(supervise::device_test::run(&jobs, &limits, &settings.host_root, show))
-        {
+        for (&position, own_rows) in positions.iter().zip(launch::run(&jobs, &limits, &settings.host_root, show)) {
             rows[position] = own_rows;
         }
     }

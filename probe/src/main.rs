@@ -6,12 +6,12 @@ use clap::Parser;
 use gpu_probe::cli::{self, Cli, Command};
 use gpu_probe::collect::answer;
 use gpu_probe::device_test;
+use gpu_probe::device_test::launch::Progress;
 use gpu_probe::device_test::order::Order;
 use gpu_probe::model::problem::{Failure, HostStatus};
 use gpu_probe::model::report::Report;
 use gpu_probe::output::check::{self, State};
 use gpu_probe::output::{metrics, table};
-use gpu_probe::supervise::device_test::Progress;
 use gpu_probe::supervise::keeper;
 
 fn main() -> ExitCode {
@@ -89,7 +89,7 @@ fn print(cli: &Cli, report: &Report) -> io::Result<()> {
                 writeln!(out, "{line}")?;
             }
         }
-        Some(Command::Test { .. } | Command::BurnIn { .. }) => write!(out, "{}", device_test::render(report))?,
+        Some(Command::Test { .. } | Command::BurnIn { .. }) => write!(out, "{}", device_test::table::render(report))?,
         Some(Command::Metrics) => write!(out, "{}", metrics::render(report).map_err(io::Error::other)?)?,
         None => write!(out, "{}", table::render(report))?,
     }

@@ -1,4 +1,4 @@
-//! Plain data, which imports nothing else of this crate.
+//! Plain data. Of the rest of this crate it imports only the device test's own data.
 
 pub mod bus_id;
 pub mod claim;
@@ -18,5 +18,3 @@ pub mod sanitize;
 pub mod scan;
 pub mod seen;
 pub mod signals;
-pub mod test_job;
-pub mod test_result;

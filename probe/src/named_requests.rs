@@ -1,7 +1,7 @@
 //! The one table of requests, apart from the listings, which are named by their source. The flags of
 //! `gpu-probe report`, the module's guards, and the SQL's relations and snapshots all come from it.
 
-use crate::model::test_job::TestLevel;
+use crate::device_test::job::TestLevel;
 use crate::request::{Addition, Depth, Question};
 
 /// The SQL's flag for a burn-in. The order may follow it, after a `=`.

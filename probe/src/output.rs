@@ -5,4 +5,3 @@ pub mod descriptions;
 pub mod metrics;
 mod performance_data;
 pub mod table;
-pub mod test_table;

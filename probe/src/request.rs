@@ -4,8 +4,8 @@ use std::str::FromStr;
 
 use clap::ValueEnum;
 
+use crate::device_test::job::TestLevel;
 use crate::family::{FAMILIES, Family, NVIDIA};
-use crate::model::test_job::TestLevel;
 
 /// How NVIDIA devices are read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]

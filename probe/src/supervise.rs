@@ -9,14 +9,10 @@
 
 mod cache;
 mod collector;
-mod device_lock;
-pub mod device_test;
 pub mod keeper;
-mod lines;
-mod process;
+pub mod lines;
+pub mod process;
 mod supervisor;
-mod test_run;
-mod test_supervisor;
 
 use std::io;
 use std::time::{Duration, Instant};

@@ -2,9 +2,9 @@
 //! that a hang or a crash keeps what was read.
 
 pub mod amd;
-pub mod device_test;
 pub mod nvidia;
 pub mod protocol;
+pub mod tester;
 
 mod ascend;
 mod driver_files;

@@ -82,7 +82,7 @@ fn only_a_supervisor_reaches_driver_code() {
     let is_driver_code = |module: &String| module.starts_with("worker") && module != "worker::protocol";
     let outside = sources.keys().filter(|module| !module.starts_with("worker"));
     let callers: Vec<_> = outside.filter(|module| imports(module, &sources).iter().any(is_driver_code)).collect();
-    assert_eq!(callers, ["supervise::collector", "supervise::test_run"]);
+    assert_eq!(callers, ["device_test::run", "supervise::collector"]);
 }
 
 /// The modules under any of `layers` that import from one under any of `others`.

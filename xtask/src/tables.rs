@@ -3,11 +3,11 @@
 use gpu_probe::checks::host_rows::{HOST_DOWN, HOST_FAILED_OVER};
 use gpu_probe::checks::{self, Check, DEVICE_CHECKS, Rule};
 use gpu_probe::device_test::medians::{self, FEWEST_FOR_A_MEDIAN};
+use gpu_probe::device_test::result::Test;
 use gpu_probe::family::Quantity;
 use gpu_probe::model::device::DeviceStatus;
 use gpu_probe::model::problem::{Failure, HostStatus};
 use gpu_probe::model::report::{FORMAT, Report};
-use gpu_probe::model::test_result::Test;
 use gpu_probe::named_requests::{NAMED_REQUESTS, Privacy};
 use gpu_probe::request::Source;
 use serde::Serialize;

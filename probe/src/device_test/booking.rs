@@ -5,11 +5,11 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::choose::Candidate;
+use super::job::TestJob;
+use super::result::TestError;
 use crate::family::NVIDIA;
 use crate::model::claim::{Claim, ClaimedDevice};
 use crate::model::clock;
-use crate::model::test_job::TestJob;
-use crate::model::test_result::TestError;
 use crate::os::claim_book::Book;
 
 /// Another writer takes about a millisecond.

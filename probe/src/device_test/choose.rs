@@ -3,7 +3,9 @@
 use nix::sched::sched_getaffinity;
 use nix::unistd::Pid;
 
+use super::job::{TestJob, TestLevel, Thoroughness};
 use super::order::Order;
+use super::result::TestError;
 use crate::assess::judged_host::JudgedHost;
 use crate::family::NVIDIA;
 use crate::model::claim::Claim;
@@ -12,8 +14,6 @@ use crate::model::inventory::Inventory;
 use crate::model::judged::{Explanation, JudgedDevice, Permission};
 use crate::model::problem::{Failure, HostStatus};
 use crate::model::seen::Seen;
-use crate::model::test_job::{TestJob, TestLevel, Thoroughness};
-use crate::model::test_result::TestError;
 use crate::os::pci;
 use crate::reading::PciDevice;
 use crate::settings::Settings;

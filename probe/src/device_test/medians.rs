@@ -7,11 +7,11 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::choose::Candidate;
+use super::result::{Comparison, Test, TestOutcome, TestResult};
 use super::speed;
 use crate::assess::judged_host::JudgedHost;
 use crate::assess::links;
 use crate::model::report::Link;
-use crate::model::test_result::{Comparison, Test, TestOutcome, TestResult};
 
 pub const FEWEST_FOR_A_MEDIAN: usize = 3;
 /// Sound GPUs have been measured at 58% and more. A power limit or a small card's cooling can halve that.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::model::test_job::{BURN_IN_DURATIONS, TestLevel, TestLimits, Thoroughness};
+use super::job::{BURN_IN_DURATIONS, TestLevel, TestLimits, Thoroughness};
 use crate::settings::device_key::DeviceKey;
 
 /// What comes before the order in the text of Greenplum's query.

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::choose::Candidate;
+use super::job::TestJob;
+use super::result::{TestOutcome, TestResult};
 use crate::model::failed_test::FailedTest;
-use crate::model::test_job::TestJob;
-use crate::model::test_result::{TestOutcome, TestResult};
 use crate::os::{failed_tests, host};
 
 /// `tested` has each job that ran, with its position among `devices` and `rows`.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::choose::Candidate;
-use crate::model::test_result::{Test, TestOutcome, TestResult};
+use super::result::{Test, TestOutcome, TestResult};
 use crate::os::{pci, sysfs};
 
 /// GB/s of one lane, for PCIe generations 1 to 6.

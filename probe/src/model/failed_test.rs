@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::test_job::Thoroughness;
+use crate::device_test::job::Thoroughness;
 
 /// An entry of the file that `os::failed_tests` keeps. Its keys are a stored format.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use super::device::Device;
 use super::metric::DeviceMetrics;
 use super::policy::{Policy, UsedSetting};
 use super::problem::{CheckResult, HostStatus, Problem, ResultGroup};
-use super::test_result::TestResult;
+use crate::device_test::result::TestResult;
 
 /// Rises only when a reader of the old format would misread the new one. Keys may be added within it.
 pub const FORMAT: u32 = 1;

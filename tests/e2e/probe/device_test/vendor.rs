@@ -53,7 +53,7 @@ fn named_by(variable: &str, what: &str) -> Vec<PathBuf> {
 }
 
 fn source_path(file: &str) -> PathBuf {
-    repository().join("probe/src/worker/device_test").join(file)
+    repository().join("probe/src/worker/tester").join(file)
 }
 
 fn source(file: &str) -> String {

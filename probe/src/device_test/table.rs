@@ -2,8 +2,8 @@
 
 use comfy_table::{Table, presets};
 
+use super::result::{TestOutcome, TestResult};
 use crate::model::report::Report;
-use crate::model::test_result::{TestOutcome, TestResult};
 
 /// The rows, then each hint once, then the count of each outcome.
 pub fn render(report: &Report) -> String {

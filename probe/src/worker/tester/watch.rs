@@ -4,11 +4,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::device_test::job::TestJob;
+use crate::device_test::result::{Pass, Test, TestError, TestResult};
 use crate::model::limits::POSSIBLE_CELSIUS;
 use crate::model::metric::{Metric, Numbers};
 use crate::model::seen::Seen;
-use crate::model::test_job::TestJob;
-use crate::model::test_result::{Pass, Test, TestError, TestResult};
 use crate::worker::nvidia::nvml::monitor::{Glance, Monitor};
 
 const GLANCE_EVERY: Duration = Duration::from_millis(200);

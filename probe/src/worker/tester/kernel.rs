@@ -1,7 +1,7 @@
 //! The test `kernel`: the device computes on fresh random input, and the CPU checks every result.
 
 use super::runtime::{Runtime, SCRAMBLER, WRONG_HINT};
-use crate::model::test_result::{Pass, TestError};
+use crate::device_test::result::{Pass, TestError};
 
 /// Enough to give work to every multiprocessor of the largest GPU.
 const WORDS: u64 = 1 << 16;

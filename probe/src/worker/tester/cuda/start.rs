@@ -8,10 +8,10 @@ use uuid::Uuid;
 
 use super::errors::NO_DEVICE_HINT;
 use super::library::Library;
+use crate::device_test::job::TestJob;
+use crate::device_test::result::TestError;
 use crate::model::inventory::Inventory;
-use crate::model::test_job::TestJob;
-use crate::model::test_result::TestError;
-use crate::worker::device_test::runtime::NONSENSE_HINT;
+use crate::worker::tester::runtime::NONSENSE_HINT;
 
 /// Gives the library, and CUDA's handle of each device.
 pub fn on_devices(jobs: &[&TestJob]) -> Result<(Library, Vec<c_int>), TestError> {

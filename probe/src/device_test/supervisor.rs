@@ -5,10 +5,11 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::test_run::{self, CANCEL_PAUSE, Run, Update, is_waiting, not_started};
-use super::{device_lock, process};
-use crate::model::test_job::{TestJob, TestLimits};
-use crate::model::test_result::TestError;
+use super::job::{TestJob, TestLimits};
+use super::lock;
+use super::result::TestError;
+use super::run::{self, CANCEL_PAUSE, Run, Update, is_waiting, not_started};
+use crate::supervise::process;
 
 pub fn run(jobs: &[TestJob], limits: &TestLimits, host_root: &Path, caller: &PipeWriter) {
     let began = Instant::now();
@@ -17,7 +18,7 @@ pub fn run(jobs: &[TestJob], limits: &TestLimits, host_root: &Path, caller: &Pip
     follow_all(&mut runs, began, limits.side_by_side);
     copy_in_turn(&mut runs, limits, host_root, caller);
     if !limits.load.is_zero() {
-        test_run::tell(caller, &Update::LoadBegins);
+        run::tell(caller, &Update::LoadBegins);
         step_together(&mut runs, limits.load);
         copy_between_pairs(jobs, &runs, limits, host_root, caller);
         step_together(&mut runs, limits.one_turn);
@@ -75,7 +76,7 @@ fn copy_between_pairs(jobs: &[TestJob], runs: &[Run], limits: &TestLimits, host_
 /// Another caller may be timing the copies of other devices.
 fn await_bus(host_root: &Path, deadline: Instant, caller: &PipeWriter) -> Result<OwnedFd, TestError> {
     while Instant::now() < deadline && is_waiting(caller) {
-        match device_lock::take(host_root, device_lock::BUS) {
+        match lock::take(host_root, lock::BUS) {
             Ok(lock) => return Ok(lock),
             Err(error) if error.kind() == ErrorKind::AddrInUse => std::thread::sleep(CANCEL_PAUSE),
             Err(error) => return Err(not_started(&error)),

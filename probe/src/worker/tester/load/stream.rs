@@ -2,10 +2,10 @@
 //! the other way, and so checks what was written.
 
 use super::workload::{Turn, Workload};
-use crate::model::test_job::TestJob;
-use crate::model::test_result::TestError;
-use crate::worker::device_test::memory::patterns;
-use crate::worker::device_test::runtime::{Block, MIB, Runtime, WORD_BYTES, usable_memory};
+use crate::device_test::job::TestJob;
+use crate::device_test::result::TestError;
+use crate::worker::tester::memory::patterns;
+use crate::worker::tester::runtime::{Block, MIB, Runtime, WORD_BYTES, usable_memory};
 
 /// Of each block. Far more than any GPU's cache.
 const MOST_BYTES: u64 = 1024 * MIB;

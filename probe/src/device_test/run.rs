@@ -11,12 +11,12 @@ use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
-use super::device_lock;
-use super::lines::{self, Line};
-use super::process::Worker;
-use crate::model::test_job::TestJob;
-use crate::model::test_result::{Test, TestError, TestEvent, TestResult};
-use crate::worker::device_test::{self, Supervisor};
+use super::job::TestJob;
+use super::lock;
+use super::result::{Test, TestError, TestEvent, TestResult};
+use crate::supervise::lines::{self, Line};
+use crate::supervise::process::Worker;
+use crate::worker::tester::{self, Supervisor};
 
 /// How soon a cancel is noticed.
 pub const CANCEL_PAUSE: Duration = Duration::from_millis(50);
@@ -89,7 +89,7 @@ impl<'a> Run<'a> {
     /// It is started. Only the worker keeps the lock, so the device is free exactly when the worker has gone.
     pub fn of_device(jobs: &'a [TestJob], position: usize, host_root: &Path, caller: &'a PipeWriter) -> Run<'a> {
         let mut run = Run { jobs, position, peer: None, caller, worker: None, turn: None, rows: Vec::new() };
-        match device_lock::take(host_root, &jobs[position].selector) {
+        match lock::take(host_root, &jobs[position].selector) {
             Ok(lock) => run.start(&[lock.as_raw_fd()]),
             Err(error) if error.kind() == ErrorKind::AddrInUse => {
                 run.stop(TestError::busy("another caller is testing it"))
@@ -119,8 +119,8 @@ impl<'a> Run<'a> {
             let _ = prctl::set_pdeathsig(Signal::SIGKILL);
             let pipes = Pipes { events: &events, turn: &workers_end };
             match peer {
-                None => device_test::run(job, &pipes),
-                Some(peer) => device_test::run_pair([job, peer], &pipes),
+                None => tester::run(job, &pipes),
+                Some(peer) => tester::run_pair([job, peer], &pipes),
             }
         })?);
         self.turn = Some(turn);

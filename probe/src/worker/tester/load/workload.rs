@@ -1,7 +1,7 @@
 //! The CPU's side of a kernel that loads a device.
 
-use crate::model::test_result::TestError;
-use crate::worker::device_test::runtime::{Block, Runtime, THREADS_PER_BLOCK};
+use crate::device_test::result::TestError;
+use crate::worker::tester::runtime::{Block, Runtime, THREADS_PER_BLOCK};
 
 /// One for each thread of a block, so that the threads do not queue at one word.
 pub const SUMS: usize = THREADS_PER_BLOCK as usize;

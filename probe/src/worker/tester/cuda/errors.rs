@@ -2,7 +2,7 @@
 
 use std::ffi::c_uint;
 
-use crate::model::test_result::TestError;
+use crate::device_test::result::TestError;
 
 pub const OUT_OF_MEMORY: c_uint = 2;
 /// What a device in exclusive mode answers while another process has it. Older drivers give the second.

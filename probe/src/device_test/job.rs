@@ -8,8 +8,8 @@ use std::time::Duration;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use super::inventory::Inventory;
-use super::test_result::Test;
+use super::result::Test;
+use crate::model::inventory::Inventory;
 
 pub const BURN_IN_DURATIONS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(24 * 3600);
 

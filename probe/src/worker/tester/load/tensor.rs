@@ -4,8 +4,8 @@
 use half::f16;
 
 use super::workload::{Turn, Workload};
-use crate::model::test_result::TestError;
-use crate::worker::device_test::runtime::{Block, Runtime, THREADS_PER_BLOCK};
+use crate::device_test::result::TestError;
+use crate::worker::tester::runtime::{Block, Runtime, THREADS_PER_BLOCK};
 
 /// These are as in the kernel `tensor_speed`. A sum that starts at a half is never 0, which has two signs.
 const SIDE: usize = 16;

@@ -20,8 +20,8 @@ pub use runtime::Supervisor;
 use runtime::{Runtime, usable_memory};
 use watch::Watch;
 
-use crate::model::test_job::TestJob;
-use crate::model::test_result::{Pass, Test, TestError, TestEvent, TestResult};
+use crate::device_test::job::TestJob;
+use crate::device_test::result::{Pass, Test, TestError, TestEvent, TestResult};
 
 /// A test, and why no later one can follow it.
 struct Stop(Test, TestError);

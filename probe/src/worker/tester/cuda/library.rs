@@ -6,7 +6,7 @@ use std::mem::ManuallyDrop;
 use std::path::Path;
 
 use super::errors::CallError;
-use crate::model::test_result::TestError;
+use crate::device_test::result::TestError;
 
 const FILE_NAME: &str = "libcuda.so.1";
 

@@ -1,4 +1,4 @@
-//! The caller's side of the device test.
+//! Starts the supervisor of a device test, and gathers the rows that it sends.
 //!
 //! ```text
 //! gpu-probe ── supervisor ─┬─ worker for one device
@@ -12,11 +12,12 @@ use std::time::{Duration, Instant};
 
 use nix::sys::wait::waitpid;
 
-use super::lines::Line;
-use super::test_run::{PROCESS_HINT, Update};
-use super::{process, test_supervisor};
-use crate::model::test_job::{TestJob, TestLimits};
-use crate::model::test_result::{Test, TestError, TestResult};
+use super::job::{TestJob, TestLimits};
+use super::result::{Test, TestError, TestResult};
+use super::run::{PROCESS_HINT, Update};
+use super::supervisor;
+use crate::supervise::lines::Line;
+use crate::supervise::process;
 
 const TICK: Duration = Duration::from_millis(500);
 
@@ -35,7 +36,7 @@ pub fn run(jobs: &[TestJob], limits: &TestLimits, host_root: &Path, show: &dyn F
     let mut rows: Vec<Vec<TestResult>> = vec![Vec::new(); jobs.len()];
     let all = jobs.iter().map(|job| job.tests().len()).sum();
     let (deadline, mut load_began) = (Instant::now() + limits.total(), None::<Instant>);
-    let cause = match process::spawn_supervisor(|pipe| test_supervisor::run(jobs, limits, host_root, &pipe)) {
+    let cause = match process::spawn_supervisor(|pipe| supervisor::run(jobs, limits, host_root, &pipe)) {
         Err(error) => format!("could not start a process: {error}"),
         Ok(mut supervisor) => loop {
             let ended = rows.iter().flatten().filter(|row| row.test != Test::PeerCopy).count();

@@ -2,8 +2,8 @@
 //! the host's other devices.
 
 use super::runtime::{Direction, MIB, NONSENSE_HINT, Runtime, WORD_BYTES, usable_memory};
-use crate::model::test_job::TestJob;
-use crate::model::test_result::{Pass, TestError};
+use crate::device_test::job::TestJob;
+use crate::device_test::result::{Pass, TestError};
 
 /// Enough that starting a copy costs little beside making it.
 pub const COPY_BYTES: u64 = 32 * MIB;

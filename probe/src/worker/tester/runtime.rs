@@ -1,8 +1,8 @@
 //! What the tests need of a vendor's runtime, and of their supervisor.
 
+use crate::device_test::job::TestJob;
+use crate::device_test::result::{Test, TestError, TestEvent, TestResult};
 use crate::model::limits::MAX_MEMORY_BYTES;
-use crate::model::test_job::TestJob;
-use crate::model::test_result::{Test, TestError, TestEvent, TestResult};
 
 pub const MIB: u64 = 1 << 20;
 pub const WORD_BYTES: u64 = 8;

@@ -9,10 +9,10 @@ use std::rc::Rc;
 use super::errors::{CallError, HELD_EXCLUSIVELY, OUT_OF_MEMORY};
 use super::library::{Handle, Library};
 use super::start;
+use crate::device_test::job::TestJob;
+use crate::device_test::result::TestError;
 use crate::model::inventory::Inventory;
-use crate::model::test_job::TestJob;
-use crate::model::test_result::TestError;
-use crate::worker::device_test::runtime::{Block, Direction, Kernels, Memory, NONSENSE_HINT, Runtime, WORD_BYTES};
+use crate::worker::tester::runtime::{Block, Direction, Kernels, Memory, NONSENSE_HINT, Runtime, WORD_BYTES};
 
 /// The `.target` of every kernel but that of the tensor cores.
 const OLDEST_CAPABILITY: (u32, u32) = (3, 5);

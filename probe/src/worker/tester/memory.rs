@@ -1,8 +1,8 @@
 //! The test `memory`: patterns that depend on the address are written and read back.
 
 use super::runtime::{Block, Kernels, MIB, Memory, Runtime, SCRAMBLER, WORD_BYTES, usable_memory};
-use crate::model::test_job::{TestJob, TestLevel};
-use crate::model::test_result::{Pass, TestError};
+use crate::device_test::job::{TestJob, TestLevel};
+use crate::device_test::result::{Pass, TestError};
 
 /// Larger than any GPU's cache, which would otherwise answer in the memory's place.
 const SAMPLE_BYTES: u64 = 256 * MIB;

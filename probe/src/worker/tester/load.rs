@@ -13,8 +13,8 @@ use std::time::{Duration, Instant};
 use workload::{SUMS, Workload};
 
 use super::runtime::{Block, Kernels, NONSENSE_HINT, Runtime, WRONG_HINT};
-use crate::model::test_job::TestJob;
-use crate::model::test_result::{Pass, Test, TestError};
+use crate::device_test::job::TestJob;
+use crate::device_test::result::{Pass, Test, TestError};
 
 /// A turn grows until it is this long, and so stays under twice this. A display's watchdog allows about 2 s.
 const TURN_SECONDS: f64 = 0.02;

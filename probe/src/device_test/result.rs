@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::bus_id::BusId;
-use super::inventory::Inventory;
-use super::sanitize::clean;
+use crate::model::bus_id::BusId;
+use crate::model::clock;
+use crate::model::inventory::Inventory;
+use crate::model::sanitize::clean;
 
 /// In the order of a device's rows.
 #[derive(
@@ -134,7 +135,7 @@ impl TestResult {
             serial: None,
             model: device.model.clone(),
             driver_version: None,
-            tested_at: humantime::format_rfc3339_seconds(super::clock::now()).to_string(),
+            tested_at: humantime::format_rfc3339_seconds(clock::now()).to_string(),
             peer_uuid: None,
             expected: None,
             peak: None,

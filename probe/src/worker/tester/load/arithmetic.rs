@@ -2,8 +2,8 @@
 //! until it shows, and IEEE 754 fixes every bit of it.
 
 use super::workload::{Turn, Workload};
-use crate::model::test_result::TestError;
-use crate::worker::device_test::runtime::{Block, Runtime, THREADS_PER_BLOCK};
+use crate::device_test::result::TestError;
+use crate::worker::tester::runtime::{Block, Runtime, THREADS_PER_BLOCK};
 
 /// These two are as in the kernel `compute_speed`. A word has two numbers, and `c` has a word of its own.
 const WORDS_OF_NUMBERS: u64 = 4;

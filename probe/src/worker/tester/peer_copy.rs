@@ -3,8 +3,8 @@
 use super::bandwidth::{COPY_BYTES, ROUNDS, best_speed};
 use super::cuda::Context;
 use super::runtime::{Runtime, Supervisor, WORD_BYTES, usable_memory};
-use crate::model::test_job::TestJob;
-use crate::model::test_result::{Pass, Test, TestError, TestEvent, TestResult};
+use crate::device_test::job::TestJob;
+use crate::device_test::result::{Pass, Test, TestError, TestEvent, TestResult};
 
 /// One copy over NVLink is so short that starting it would count.
 const COPIES_IN_A_ROUND: u32 = 4;

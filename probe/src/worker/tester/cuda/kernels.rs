@@ -6,8 +6,8 @@ use std::ptr::null_mut;
 use super::context::{Context, DEFAULT_STREAM, require};
 use super::errors::CallError;
 use super::library::Handle;
-use crate::model::test_result::{Test, TestError};
-use crate::worker::device_test::runtime::{Block, Kernels, Runtime, THREADS_PER_BLOCK};
+use crate::device_test::result::{Test, TestError};
+use crate::worker::tester::runtime::{Block, Kernels, Runtime, THREADS_PER_BLOCK};
 
 const KERNELS: &str = concat!(include_str!("kernels.ptx"), "\0");
 const LOAD_KERNELS: &str = concat!(include_str!("load.ptx"), "\0");

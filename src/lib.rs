@@ -19,7 +19,7 @@ mod settings;
 
 use std::time::Duration;
 
-use gpu_probe::named_requests::{NamedRequest, Privacy};
+use gpu_probe::request::{Privacy, Request};
 use pgrx::prelude::*;
 
 pgrx::pg_module_magic!(name, version);
@@ -33,7 +33,7 @@ pub extern "C-unwind" fn _PG_init() {
 #[pg_extern]
 fn report(argument: String) -> String {
     let may_see_paths = private_requests::may_see_paths();
-    let arguments: &[&str] = match NamedRequest::with_argument(&argument).map(|request| request.privacy) {
+    let arguments: &[&str] = match Request::from_argument(&argument).map(|request| request.privacy()) {
         _ if argument.is_empty() => &[],
         Some(Privacy::Paths) if !may_see_paths => &[&argument, "--no-paths"],
         Some(Privacy::Public | Privacy::Paths) => &[&argument],

@@ -1,8 +1,7 @@
 //! The requests that need a grant: the processes on the devices, the device test and the burn-in.
 
-use gpu_probe::device_test::order::Order;
-use gpu_probe::named_requests::{NamedRequest, Privacy};
-use gpu_probe::request::Addition;
+use gpu_probe::device_test::job::TestLimits;
+use gpu_probe::request::{Privacy, Request};
 use pgrx::{FromDatum, IntoDatum, direct_function_call, pg_sys};
 
 use crate::error::Error;
@@ -22,20 +21,17 @@ pub fn process_report() -> String {
 
 /// The same, for a device test or a burn-in.
 pub fn test_report(argument: &str) -> Result<String, Error> {
-    let order = match NamedRequest::with_argument(argument).map(|request| (request.privacy, request.question.addition))
-    {
-        Some((Privacy::Test, Addition::Test(level))) => Some(Order::test(level)),
-        Some((Privacy::BurnIn, _)) => argument.split_once('=').and_then(|(_, json)| Order::from_sql(json).ok()?),
-        _ => None,
+    let Some(Request::Test { thoroughness, .. }) = Request::from_argument(argument) else {
+        return Err(Error::UnknownRequest(argument.into()));
     };
-    let more_time = order.ok_or_else(|| Error::UnknownRequest(argument.into()))?.time_limit(settings::timeout());
+    let more_time = TestLimits::of(thoroughness, settings::timeout()).total();
     Ok(probe::Call { arguments: &[argument], more_time, ..Default::default() }.report())
 }
 
 /// SQL cannot do this: a definer's function does not know who called it, and a caller's cannot call a private one.
 pub fn ask_if_granted(argument: &str) -> Result<String, Error> {
     // The function whose EXECUTE privilege stands for the request.
-    let guard = match NamedRequest::with_argument(argument).map(|request| request.privacy) {
+    let guard = match Request::from_argument(argument).map(|request| request.privacy()) {
         Some(Privacy::Processes) => "gpu_config._run_process_probe()",
         Some(Privacy::Test) => "gpu_config.test_devices(pg_catalog.text, pg_catalog.text)",
         Some(Privacy::BurnIn) => "gpu_config.burn_in(pg_catalog.text, interval, pg_catalog.text[], pg_catalog.text[])",

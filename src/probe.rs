@@ -20,6 +20,7 @@ use crate::settings;
 /// The probe keeps its own deadline; this one is for a probe that is itself stuck.
 const PAST_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_REPORT_BYTES: u64 = 64 << 20;
+pub const INSTALL_HINT: &str = "Install the new files of gpu_config on this host, and run gpu-probe by hand.";
 
 pub fn patience() -> Duration {
     settings::timeout() + PAST_TIMEOUT
@@ -65,11 +66,7 @@ impl Call<'_> {
             let detail = format!("{} gave no report: {error}", program.display());
             let failure = match error.kind() {
                 ErrorKind::TimedOut => Failure::timeout(detail),
-                _ => Failure::new(
-                    HostStatus::ProbeFailed,
-                    detail,
-                    "Install gpu_config again, and run gpu-probe by hand.",
-                ),
+                _ => Failure::new(HostStatus::ProbeFailed, detail, INSTALL_HINT),
             };
             Report::failed(failure).to_json()
         })

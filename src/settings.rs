@@ -107,7 +107,7 @@ fn current() -> impl Iterator<Item = (&'static Definition, String)> {
     DEFINITIONS.iter().zip(VALUES.iter().map(text))
 }
 
-/// Defaults are left out, so that a probe which is older than a setting still runs while that is unused.
+/// Of the settings that differ from their defaults.
 pub fn flags(is_fresh: bool) -> impl Iterator<Item = String> {
     let used = current().map(move |(setting, value)| {
         (setting, if is_fresh && setting.name == MAX_AGE.name { "0".into() } else { value })

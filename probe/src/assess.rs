@@ -21,7 +21,7 @@ use crate::model::judged::JudgedDevice;
 use crate::model::problem::HostStatus;
 use crate::output::descriptions;
 use crate::reading::{FamilyReading, Reading};
-use crate::request::Source;
+use crate::source::Source;
 use crate::visibility;
 
 pub fn judge<'a>(reading: &'a Reading, caller: &Caller) -> JudgedHost<'a> {
@@ -34,13 +34,13 @@ pub fn judge<'a>(reading: &'a Reading, caller: &Caller) -> JudgedHost<'a> {
         // A display has now taken its number. No NVIDIA device goes here, so `visible` still holds for TensorFlow.
         let left_out = &family.read.left_out;
         family.devices.retain(|device| device.record.device.pci_bus_id.is_none_or(|own| !left_out.contains(&own)));
-        family.descriptions = match caller.question.source {
+        family.descriptions = match caller.request.source() {
             Some(Source::Tensorflow) => descriptions::as_tensorflow(&family.devices, &visible),
             Some(_) => descriptions::as_list(&family.devices),
             None => Vec::new(),
         };
     }
-    if matches!(caller.question.source, Some(Source::Auto)) {
+    if matches!(caller.request.source(), Some(Source::Auto)) {
         keep_first_with_devices(&mut families);
     }
     let mut host = JudgedHost { reading, families, status: HostStatus::NoDevices, results: Vec::new() };

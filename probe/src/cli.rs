@@ -6,11 +6,10 @@ use std::time::Duration;
 use clap::{Arg, ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::device_test::job::TestLevel;
-use crate::device_test::order::{self, Order};
-use crate::named_requests::{NAMED_REQUESTS, NamedRequest};
-use crate::request::{Addition, Depth, Question, Request, Source};
-use crate::settings::Flags;
-use crate::settings::device_key::DeviceKey;
+use crate::request::{self, FLAGS, Request};
+use crate::settings::device_key::NamedDevice;
+use crate::settings::{Flags, unquote};
+use crate::source::Source;
 
 /// Lists this host's GPUs and other accelerators. With no command, prints them as a table.
 #[derive(Parser)]
@@ -48,11 +47,11 @@ pub enum Command {
         #[arg(long, value_enum, value_name = "LEVEL", ignore_case = true, conflicts_with = "source")]
         test: Option<TestLevel>,
         /// Run a burn-in of this duration, and add its rows
-        #[arg(long, value_name = "DURATION", value_parser = order::parse_duration, conflicts_with_all = ["source", "test"])]
+        #[arg(long, value_name = "DURATION", value_parser = parse_duration, conflicts_with_all = ["source", "test"])]
         burn_in: Option<Duration>,
         /// Burn in only this device, even if it is fenced
-        #[arg(long = "device", value_name = "ID", value_parser = order::parse_device, requires = "burn_in")]
-        devices: Vec<(String, DeviceKey)>,
+        #[arg(long = "device", value_name = "ID", value_parser = parse_device, requires = "burn_in")]
+        devices: Vec<NamedDevice>,
         /// A burn-in as the SQL orders it
         #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "")]
         order: Option<String>,
@@ -76,76 +75,63 @@ pub enum Command {
     /// Load all idle NVIDIA GPUs at once, and judge their speeds, their links and what changes
     BurnIn {
         /// From 1s to 24h
-        #[arg(long, default_value = "60s", value_parser = order::parse_duration)]
+        #[arg(long, default_value = "60s", value_parser = parse_duration)]
         duration: Duration,
         /// Only this device, even if it is fenced: a UUID, a PCI bus id or an index
-        #[arg(long = "device", value_name = "ID", value_parser = order::parse_device)]
-        devices: Vec<(String, DeviceKey)>,
+        #[arg(long = "device", value_name = "ID", value_parser = parse_device)]
+        devices: Vec<NamedDevice>,
     },
     /// Print each device's metrics in Prometheus's text format
     Metrics,
 }
 
+/// A bare number means seconds, as in the settings.
+fn parse_duration(typed: &str) -> Result<Duration, String> {
+    let typed = unquote(typed).to_ascii_lowercase();
+    let with_unit = if typed.parse::<f64>().is_ok() { typed + "s" } else { typed };
+    request::burn_in_duration(humantime::parse_duration(&with_unit).map_err(|error| error.to_string())?)
+}
+
+fn parse_device(typed: &str) -> Result<NamedDevice, String> {
+    request::device_to_test(unquote(typed))
+}
+
 impl Cli {
-    /// The test that the command line asks for. One from the SQL is not among these.
-    pub fn order(&self) -> Option<Order> {
-        match self.command.as_ref()? {
-            Command::Test { level } | Command::Report { test: Some(level), .. } => Some(Order::test(*level)),
+    /// Nothing for a burn-in that the SQL has ordered for other hosts. The error is why that order is not understood.
+    pub fn request(&self) -> Result<Option<Request>, String> {
+        let Some(command) = &self.command else { return Ok(Some(Request::STATUS)) };
+        Ok(Some(match command {
+            Command::Report { order: Some(json), .. } => return Request::from_order(json),
             Command::BurnIn { duration, devices } | Command::Report { burn_in: Some(duration), devices, .. } => {
-                Some(Order::burn_in(*duration, devices))
+                Request::burn_in(*duration, devices.clone())
             }
-            _ => None,
-        }
-    }
-
-    pub fn question(&self) -> Question {
-        match &self.command {
-            Some(
-                Command::BurnIn { .. }
-                | Command::Report { burn_in: Some(_), .. }
-                | Command::Report { order: Some(_), .. },
-            ) => Question::new(Depth::Status, Addition::Test(TestLevel::Full)),
-            Some(Command::Metrics) => Question::new(Depth::Status, Addition::Metrics),
-            Some(Command::List { source } | Command::Report { source: Some(source), .. }) => {
-                Request::Listing(*source).into()
-            }
-            Some(Command::Test { level } | Command::Report { test: Some(level), .. }) => {
-                Question::new(Depth::Status, Addition::Test(*level))
-            }
-            Some(Command::Report { no_paths: true, .. }) => Request::Settings { with_paths: false }.into(),
-            Some(Command::Report { requests, .. }) => requests.question(),
-            Some(Command::Check { verbose: true }) => Request::Checks.into(),
-            Some(Command::Check { verbose: false }) | None => Question::STATUS,
-        }
+            Command::Test { level } | Command::Report { test: Some(level), .. } => Request::test(*level),
+            Command::List { source } | Command::Report { source: Some(source), .. } => Request::Listing(*source),
+            Command::Report { no_paths: true, .. } => Request::Settings { with_paths: false },
+            Command::Report { requests: RequestFlags(request), .. } => request.clone(),
+            Command::Check { verbose: true } => Request::Checks,
+            Command::Check { verbose: false } => Request::STATUS,
+            Command::Metrics => Request::Metrics,
+        }))
     }
 }
 
-/// One flag for each request of the table that takes no value. These are the ones that were given.
-pub struct RequestFlags(Vec<&'static NamedRequest>);
+/// The flags of the table of requests, and what those that were given ask for.
+pub struct RequestFlags(Request);
 
-impl RequestFlags {
-    /// No other two can be given together.
-    const COMBINED: [&str; 2] = ["links", "processes"];
-
-    fn all() -> impl Iterator<Item = &'static NamedRequest> {
-        NAMED_REQUESTS.iter().filter(|request| request.argument.strip_prefix("--") == Some(request.name))
-    }
-
-    fn question(&self) -> Question {
-        let last = self.0.last().map_or(Question::STATUS, |request| request.question);
-        Question { with_links: self.0.iter().any(|request| request.question.with_links), ..last }
-    }
-}
+/// No other two can be given together.
+const COMBINED: [&str; 2] = ["links", "processes"];
 
 impl Args for RequestFlags {
-    fn augment_args(command: clap::Command) -> clap::Command {
-        command.args(RequestFlags::all().map(|request| {
-            let goes_with = |other: &&str| [request.name, other].iter().all(|name| Self::COMBINED.contains(name));
-            let others = RequestFlags::all().map(|other| other.name).filter(|&other| other != request.name);
-            let conflicts = others.filter(|other| !goes_with(other)).chain(["source", "test", "burn_in"]);
-            let flag = Arg::new(request.name).long(request.name).help(request.meaning);
-            flag.action(ArgAction::SetTrue).conflicts_with_all(conflicts)
-        }))
+    fn augment_args(mut command: clap::Command) -> clap::Command {
+        for (name, _, help) in FLAGS {
+            let mut conflicts = FLAGS.map(|(other, ..)| other).to_vec();
+            conflicts.retain(|other| *other != name && !(COMBINED.contains(&name) && COMBINED.contains(other)));
+            conflicts.extend(["source", "test", "burn_in"]);
+            let flag = Arg::new(name).long(name).help(help).action(ArgAction::SetTrue);
+            command = command.arg(flag.conflicts_with_all(conflicts));
+        }
+        command
     }
 
     fn augment_args_for_update(command: clap::Command) -> clap::Command {
@@ -155,7 +141,11 @@ impl Args for RequestFlags {
 
 impl FromArgMatches for RequestFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        Ok(RequestFlags(RequestFlags::all().filter(|request| matches.get_flag(request.name)).collect()))
+        if COMBINED.iter().all(|name| matches.get_flag(name)) {
+            return Ok(RequestFlags(Request::Status { links: true, processes: true }));
+        }
+        let given = FLAGS.into_iter().find(|(name, ..)| matches.get_flag(name));
+        Ok(RequestFlags(given.map_or(Request::STATUS, |(_, request, _)| request)))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

@@ -10,7 +10,6 @@ mod booking;
 mod choose;
 pub mod launch;
 pub mod medians;
-pub mod order;
 mod remember;
 mod speed;
 pub mod table;
@@ -21,9 +20,8 @@ mod run;
 mod supervisor;
 
 use choose::Candidate;
-use job::TestLimits;
+use job::{TestLimits, Thoroughness};
 use launch::Progress;
-use order::Order;
 use result::{Test, TestError, TestOutcome, TestResult};
 
 use crate::assess::judged_host::JudgedHost;
@@ -31,6 +29,7 @@ use crate::model::inventory::Inventory;
 use crate::model::problem::Failure;
 use crate::model::report::Report;
 use crate::settings::Settings;
+use crate::settings::device_key::NamedDevice;
 
 pub fn has_failed(report: &Report) -> bool {
     report.tests.iter().any(|row| row.outcome == TestOutcome::Failed)
@@ -39,13 +38,15 @@ pub fn has_failed(report: &Report) -> bool {
 /// The rows are in the order of the devices. Forks, so it must be called before any thread is started.
 pub fn run_on(
     host: &JudgedHost,
-    order: &Order,
+    thoroughness: Thoroughness,
+    named: &[NamedDevice],
     settings: &Settings,
     show: &dyn Fn(Progress),
 ) -> Result<Vec<TestResult>, Failure> {
-    let candidates = choose::named(Candidate::all(host), order, host.status.was_read())?;
+    let candidates = choose::named(Candidate::all(host), named, host.status.was_read())?;
     let mut rows = vec![Vec::new(); candidates.len()];
-    let mut planned: Vec<_> = candidates.iter().map(|candidate| candidate.job(order, settings)).collect();
+    let mut planned: Vec<_> =
+        candidates.iter().map(|candidate| candidate.job(thoroughness, !named.is_empty(), settings)).collect();
     let _booked = settings.data_dir.as_ref().and_then(|data_dir| booking::book(data_dir, &candidates, &mut planned));
     let (mut jobs, mut positions) = (Vec::new(), Vec::new());
     for (position, (candidate, job)) in candidates.iter().zip(planned).enumerate() {
@@ -54,14 +55,12 @@ pub fn run_on(
                 jobs.push(job);
                 positions.push(position);
             }
-            Err(error) => {
-                rows[position] = TestResult::stopped_at(candidate.inventory(), order.thoroughness.tests(), error)
-            }
+            Err(error) => rows[position] = TestResult::stopped_at(candidate.inventory(), thoroughness.tests(), error),
         }
     }
 
     if !jobs.is_empty() {
-        let limits = TestLimits::of(order.thoroughness, settings.timeout);
+        let limits = TestLimits::of(thoroughness, settings.timeout);
         for (&position, own_rows) in positions.iter().zip(launch::run(&jobs, &limits, &settings.host_root, show)) {
             rows[position] = own_rows;
         }
@@ -73,7 +72,7 @@ pub fn run_on(
         }
     }
     speed::judge(&candidates, &mut rows, &settings.host_root);
-    if order.thoroughness.load.is_some() {
+    if thoroughness.load.is_some() {
         medians::judge(host, &candidates, &mut rows, &settings.host_root);
     }
     if let Some(data_dir) = &settings.data_dir {

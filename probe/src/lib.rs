@@ -5,9 +5,9 @@
 // Plain data, tables and parsers, for any process.
 pub mod family;
 pub mod model;
-pub mod named_requests;
 pub mod reading;
 pub mod request;
+pub mod source;
 pub mod visibility;
 
 // Files that the kernel answers from memory, which any process may read.

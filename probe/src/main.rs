@@ -7,7 +7,6 @@ use gpu_probe::cli::{self, Cli, Command};
 use gpu_probe::collect::answer;
 use gpu_probe::device_test;
 use gpu_probe::device_test::launch::Progress;
-use gpu_probe::device_test::order::Order;
 use gpu_probe::model::problem::{Failure, HostStatus};
 use gpu_probe::model::report::Report;
 use gpu_probe::output::check::{self, State};
@@ -37,18 +36,11 @@ fn main() -> ExitCode {
 }
 
 fn make_report(cli: &Cli) -> Report {
-    let mut order = cli.order();
-    if let Some(Command::Report { order: Some(json), .. }) = &cli.command {
-        match Order::from_sql(json) {
-            Ok(Some(from_sql)) => order = Some(from_sql),
-            Ok(None) => return Report::empty(SystemTime::now()),
-            Err(cause) => {
-                return Report::failed(Failure::probe_failed(format!("the burn-in was not understood: {cause}")));
-            }
-        }
+    match cli.request() {
+        Ok(Some(request)) => answer(&request, &cli.settings, &show_progress),
+        Ok(None) => Report::empty(SystemTime::now()),
+        Err(cause) => Report::failed(Failure::probe_failed(format!("the burn-in was not understood: {cause}"))),
     }
-    let load = order.as_ref().and_then(|order| order.thoroughness.load);
-    answer(cli.question(), order.as_ref(), &cli.settings, &|progress| show_progress(progress, load))
 }
 
 /// A monitor reads only standard output, and would take clap's 2 for CRITICAL, and the 0 of `--help` for OK.
@@ -64,7 +56,7 @@ fn refuse_as_plugin(refusal: &clap::Error) -> ExitCode {
 }
 
 /// One line that is written over, and wiped at the end.
-fn show_progress(Progress { ended, all, loaded }: Progress, load: Option<Duration>) {
+fn show_progress(Progress { ended, all, load, loaded }: Progress) {
     const WIPE_LINE: &str = "\r\x1b[K";
     const BAR_WIDTH: usize = 20;
     if !io::stderr().is_terminal() {

@@ -1,4 +1,4 @@
-//! Reads all that a question needs of the host into one value.
+//! Reads all that a request needs of the host into one value.
 
 mod artificial;
 mod left_out;
@@ -14,14 +14,15 @@ use crate::model::scan::FamilyScan;
 use crate::model::seen::Seen;
 use crate::os::{claim_book, container, failed_tests, host, kernel_log, pci, processes};
 use crate::reading::{Bus, FamilyReading, HostFacts, Reading};
-use crate::request::{Addition, Depth, Question, Source};
+use crate::request::Request;
 use crate::settings::Settings;
+use crate::source::Source;
 use crate::supervise::{self, Pending};
 use crate::worker::protocol::Plan;
 
 /// Also gives the supervisors, which may still be shutting their drivers down. Forks, so it must be called before any
 /// thread is started.
-pub fn host(question: Question, settings: &Settings) -> (Reading, Vec<Pending>) {
+pub fn host(request: &Request, settings: &Settings) -> (Reading, Vec<Pending>) {
     let mut reading = Reading {
         began_at: clock::now(),
         families: Vec::new(),
@@ -33,29 +34,29 @@ pub fn host(question: Question, settings: &Settings) -> (Reading, Vec<Pending>) 
         failed_tests: failed_tests::read(settings.data_dir.as_deref(), &settings.host_root),
     };
     let mut supervisors = Vec::new();
-    if settings.artificial_devices > 0 && question.covers(NVIDIA) {
+    if settings.artificial_devices > 0 && request.covers(NVIDIA) {
         let scan = artificial::scan(settings);
         let (left_out, processes) = (Vec::new(), Vec::new());
         reading.families.push(FamilyReading { family: NVIDIA, scan, has_kernel_driver: false, left_out, processes });
-    } else if settings.artificial_devices == 0 && FAMILIES.iter().any(|family| question.covers(family)) {
-        (reading.bus, supervisors) = start_drivers(question, settings);
+    } else if settings.artificial_devices == 0 && FAMILIES.iter().any(|family| request.covers(family)) {
+        (reading.bus, supervisors) = start_drivers(request, settings);
         // While the drivers work.
         reading.is_container = container::is_container(&settings.host_root);
-        read_links(question, &settings.host_root, &mut reading.bus);
-        if question.depth > Depth::Listing {
+        read_links(request, &settings.host_root, &mut reading.bus);
+        if request.has_status() {
             reading.kernel_log = kernel_log::recent_errors(&settings.host_root);
         }
     }
-    if question.depth > Depth::Listing || matches!(question.source, Some(Source::Cpu | Source::Auto)) {
+    if request.has_status() || matches!(request.source(), Some(Source::Cpu | Source::Auto)) {
         reading.host = host::facts();
     }
-    if question.addition == Addition::Sample {
+    if matches!(request, Request::Sample) {
         reading.host.key = Some(host::key(&settings.host_root));
     }
     for (family, scan) in supervise::await_scans(&mut supervisors) {
         reading.families.push(complete(family, scan, &reading, &settings.host_root));
     }
-    if let Some(data_dir) = settings.data_dir.as_ref().filter(|_| question.depth > Depth::Listing) {
+    if let Some(data_dir) = settings.data_dir.as_ref().filter(|_| request.has_status()) {
         // They only order a placement here. What hands out or tests a device opens the book itself.
         reading.claims = claim_book::read(data_dir).unwrap_or_default();
     }
@@ -63,18 +64,15 @@ pub fn host(question: Question, settings: &Settings) -> (Reading, Vec<Pending>) 
     (reading, supervisors)
 }
 
-fn start_drivers(question: Question, settings: &Settings) -> (Bus, Vec<Pending>) {
-    let interface = question.nvidia_interface().unwrap_or(settings.backend);
+fn start_drivers(request: &Request, settings: &Settings) -> (Bus, Vec<Pending>) {
+    let interface = request.nvidia_interface().unwrap_or(settings.backend);
     // An old reading could take a device for idle that is now in use.
-    let max_age = if matches!(question.addition, Addition::Test(_)) { Duration::ZERO } else { settings.max_age };
-    let start = |family, on_bus| {
-        let with_metrics = question.has_metrics();
-        supervise::start(&Plan { family, interface, depth: question.depth, with_metrics, max_age, settings, on_bus })
-    };
+    let max_age = if matches!(request, Request::Test { .. }) { Duration::ZERO } else { settings.max_age };
+    let start = |family, on_bus| supervise::start(&Plan { family, request, interface, max_age, settings, on_bus });
 
     // A driver that needs no list of the bus starts while the bus is scanned.
     let has_fenced_address = !settings.excluded_devices.addresses().is_empty();
-    let covered = FAMILIES.iter().filter(|family| question.covers(family));
+    let covered = FAMILIES.iter().filter(|family| request.covers(family));
     let (late, early): (Vec<&Family>, Vec<&Family>) =
         covered.partition(|family| family.reader.needs_bus() || has_fenced_address);
     let mut supervisors: Vec<Pending> = early.into_iter().map(|family| start(family, Vec::new())).collect();
@@ -90,11 +88,11 @@ fn start_drivers(question: Question, settings: &Settings) -> (Bus, Vec<Pending>)
     (bus, supervisors)
 }
 
-fn read_links(question: Question, host_root: &Path, bus: &mut Bus) {
-    let read = if question.depth == Depth::Listing { pci::link_faults } else { pci::whole_link };
-    for device in bus.devices.iter_mut().filter(|device| question.covers(device.family)) {
+fn read_links(request: &Request, host_root: &Path, bus: &mut Bus) {
+    let read = if request.has_status() { pci::whole_link } else { pci::link_faults };
+    for device in bus.devices.iter_mut().filter(|device| request.covers(device.family)) {
         device.link = read(&device.folder);
-        if question.has_metrics() {
+        if request.has_metrics() {
             pci::add_metrics(host_root, device);
         }
     }

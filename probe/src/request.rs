@@ -1,89 +1,17 @@
-//! What a caller can ask for.
+//! What a caller can ask for. The flags of `gpu-probe report`, the module's guards, and the SQL's relations and
+//! snapshots all come from the table here.
 
-use std::str::FromStr;
+use std::time::Duration;
 
-use clap::ValueEnum;
+use serde::Deserialize;
 
-use crate::device_test::job::TestLevel;
-use crate::family::{FAMILIES, Family, NVIDIA};
+use crate::device_test::job::{BURN_IN_DURATIONS, TestLevel, Thoroughness};
+use crate::family::{Family, NVIDIA};
+use crate::settings::device_key::{DeviceKey, NamedDevice};
+use crate::source::{NvidiaInterface, Source};
 
-/// How NVIDIA devices are read.
-#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
-pub enum NvidiaInterface {
-    /// NVML, then nvidia-smi
-    #[default]
-    Either,
-    Nvml,
-    NvidiaSmi,
-}
-
-/// The `source` argument of `gpu_configuration`.
-#[derive(Clone, Copy)]
-pub enum Source {
-    Tensorflow,
-    NvidiaThrough(NvidiaInterface),
-    Family(&'static Family),
-    All,
-    Auto,
-    Cpu,
-    None,
-}
-
-impl Source {
-    /// Every source under its main name.
-    pub fn all() -> impl Iterator<Item = (&'static str, Source)> {
-        let nvidia = [
-            ("tensorflow", Source::Tensorflow),
-            ("nvml", Source::NvidiaThrough(NvidiaInterface::Nvml)),
-            ("nvidia-smi", Source::NvidiaThrough(NvidiaInterface::NvidiaSmi)),
-        ];
-        let families = FAMILIES.iter().map(|family| (family.name, Source::Family(family)));
-        let others = [("all", Source::All), ("auto", Source::Auto), ("cpu", Source::Cpu), ("none", Source::None)];
-        nvidia.into_iter().chain(families).chain(others)
-    }
-
-    pub fn aliases(self) -> &'static [&'static str] {
-        match self {
-            Source::Family(family) => family.aliases,
-            _ => &[],
-        }
-    }
-}
-
-impl FromStr for Source {
-    type Err = String;
-
-    fn from_str(typed: &str) -> Result<Self, String> {
-        let wanted = typed.trim().to_ascii_lowercase();
-        if wanted.is_empty() {
-            return Ok(Source::Tensorflow);
-        }
-        let mut valid = Vec::new();
-        for (name, source) in Source::all() {
-            if name == wanted || source.aliases().contains(&wanted.as_str()) {
-                return Ok(source);
-            }
-            valid.push(name);
-            valid.extend(source.aliases());
-        }
-        Err(format!("valid sources are {}", valid.join(", ")))
-    }
-}
-
-/// How much of each device is read. Each level includes `Listing` and `Status` if it comes after them.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub enum Depth {
-    /// What decides whether a device gets its row, and with what warning.
-    Listing,
-    /// Also what is slow to read, and whether a device is in use.
-    Status,
-    /// Also the CUDA version, for which NVML loads libcuda.
-    Checks,
-    Processes,
-}
-
-/// Programs match on this, so it gains no variant. The probe itself works with a `Question`.
-#[derive(Clone, Copy)]
+/// What a report is to hold. All but `Listing` and `Settings` give the status of each device, and add to that.
+#[derive(Clone)]
 pub enum Request {
     Listing(Source),
     /// Links are asked for apart, as their number grows with the square of the devices'.
@@ -91,82 +19,185 @@ pub enum Request {
         links: bool,
         processes: bool,
     },
-    /// The status, with the outcome of every check.
     Checks,
-    /// The settings alone. No driver is asked.
-    Settings {
-        with_paths: bool,
-    },
-}
-
-/// What a report is to hold.
-#[derive(Clone, Copy)]
-pub struct Question {
-    /// Only a listing has one.
-    pub source: Option<Source>,
-    pub depth: Depth,
-    pub with_links: bool,
-    pub addition: Addition,
-}
-
-/// What a report holds besides its devices and problems.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Addition {
-    Nothing,
-    /// A row for each check and device.
-    Checks,
-    /// The same, in groups.
     Outcomes,
-    /// What each entry of `excluded_devices` fences.
+    Details,
     Fences,
     Metrics,
-    /// All that `gpu_history` records: the outcomes, the metrics and the host's key.
     Sample,
-    /// In place of the devices.
     Settings {
         with_paths: bool,
     },
-    Test(TestLevel),
+    /// A device test or a burn-in. With no device named, it is of all but the fenced ones.
+    Test {
+        thoroughness: Thoroughness,
+        devices: Vec<NamedDevice>,
+    },
 }
 
-impl Question {
-    pub const STATUS: Question = Question::new(Depth::Status, Addition::Nothing);
+/// The requests that are a flag of `gpu-probe report`, with the flag's name and its help.
+pub const FLAGS: [(&str, Request, &str); 9] = [
+    ("links", Request::Status { links: true, processes: false }, "Add the path between each pair of devices"),
+    ("processes", Request::Status { links: false, processes: true }, "Add the processes that hold each device"),
+    ("checks", Request::Checks, "Add the outcome of every check"),
+    (
+        "outcomes",
+        Request::Outcomes,
+        "Add the outcome of every check that has not failed, once for all devices that share it",
+    ),
+    ("details", Request::Details, "Add the CUDA version to each device's details"),
+    ("fences", Request::Fences, "Add what each entry of excluded_devices fences"),
+    ("metrics", Request::Metrics, "Add each device's metrics"),
+    (
+        "sample",
+        Request::Sample,
+        "Add all that gpu_history records: the processes, the outcomes, the metrics and the host's key",
+    ),
+    (
+        "settings",
+        Request::Settings { with_paths: true },
+        "Give the settings as they hold on this host, and read no device",
+    ),
+];
 
-    pub const fn new(depth: Depth, addition: Addition) -> Question {
-        Question { source: None, depth, with_links: false, addition }
+/// The SQL's flag for a burn-in. The order may follow it, after a `=`.
+const ORDER_FLAG: &str = "--order";
+
+/// What a role needs in order to get a request's answer.
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum Privacy {
+    Public,
+    /// Everyone gets an answer, and only superusers and `pg_monitor` one with the paths in it.
+    Paths,
+    /// The privilege of the view `processes`.
+    Processes,
+    /// The grant on `test_devices`.
+    Test,
+    /// The grant on `burn_in`.
+    BurnIn,
+    /// To be the extension's owner, as `take_sample` is.
+    Owner,
+}
+
+impl Request {
+    pub const STATUS: Request = Request::Status { links: false, processes: false };
+
+    pub fn test(level: TestLevel) -> Request {
+        Request::Test { thoroughness: Thoroughness { level, load: None }, devices: Vec::new() }
     }
 
-    pub fn has_metrics(self) -> bool {
-        matches!(self.addition, Addition::Metrics | Addition::Sample)
+    pub fn burn_in(duration: Duration, devices: Vec<NamedDevice>) -> Request {
+        Request::Test { thoroughness: Thoroughness { level: TestLevel::Full, load: Some(duration) }, devices }
     }
 
-    pub fn nvidia_interface(self) -> Option<NvidiaInterface> {
-        match self.source {
-            Some(Source::NvidiaThrough(interface)) => Some(interface),
-            _ => None,
+    /// Each request that the SQL makes, with its name and with what follows `gpu-probe report`. The listings are not
+    /// among them, as those are named by their source.
+    pub fn named() -> Vec<(&'static str, String, Request)> {
+        let mut named = vec![("status", String::new(), Request::STATUS)];
+        named.extend(FLAGS.map(|(name, request, _)| (name, format!("--{name}"), request)));
+        named.extend([
+            ("test-quick", "--test=quick".into(), Request::test(TestLevel::Quick)),
+            ("test-full", "--test=full".into(), Request::test(TestLevel::Full)),
+            // Its order gives the duration and the devices.
+            ("burn-in", ORDER_FLAG.into(), Request::burn_in(Duration::ZERO, Vec::new())),
+        ]);
+        named
+    }
+
+    pub fn from_argument(argument: &str) -> Option<Request> {
+        if let Some(rest) = argument.strip_prefix(ORDER_FLAG) {
+            return Request::from_order(rest.strip_prefix('=')?).ok()?;
+        }
+        Request::named().into_iter().find(|(_, own, _)| own == argument).map(|(_, _, request)| request)
+    }
+
+    /// A burn-in as `gpu_config.burn_in` orders it, or nothing if it is for other hosts. The command of a Greenplum
+    /// table is fixed, so there `json` is empty, and the order ends the query, which is in the environment.
+    pub fn from_order(json: &str) -> Result<Option<Request>, String> {
+        #[derive(Deserialize)]
+        struct Json {
+            milliseconds: u64,
+            devices: Option<Vec<String>>,
+            /// The ids of the nodes that it is for, unless it is for all.
+            nodes: Option<Vec<i32>>,
+        }
+        let query = std::env::var("GP_QUERY_STRING").unwrap_or_default();
+        let json =
+            if json.is_empty() { query.rsplit_once("-- order: ").ok_or("the query has no order")?.1 } else { json };
+        let order: Json = serde_json::from_str(json).map_err(|error| error.to_string())?;
+        let own_node = std::env::var("GP_SEGMENT_ID").ok().and_then(|id| id.parse().ok());
+        if order.nodes.zip(own_node).is_some_and(|(nodes, own)| !nodes.contains(&own)) {
+            return Ok(None);
+        }
+        let duration = burn_in_duration(Duration::from_millis(order.milliseconds))?;
+        let mut devices = Vec::new();
+        for typed in order.devices.iter().flatten() {
+            // The order goes to several hosts, so this one may lack the device.
+            devices.push(NamedDevice { is_for_one_host: false, ..device_to_test(typed)? });
+        }
+        Ok(Some(Request::burn_in(duration, devices)))
+    }
+
+    pub fn privacy(&self) -> Privacy {
+        match self {
+            Request::Status { processes: true, .. } => Privacy::Processes,
+            Request::Sample => Privacy::Owner,
+            Request::Settings { .. } => Privacy::Paths,
+            Request::Test { thoroughness, .. } if thoroughness.load.is_some() => Privacy::BurnIn,
+            Request::Test { .. } => Privacy::Test,
+            Request::Listing(_)
+            | Request::Status { .. }
+            | Request::Checks
+            | Request::Outcomes
+            | Request::Details
+            | Request::Fences
+            | Request::Metrics => Privacy::Public,
         }
     }
 
-    pub fn covers(self, family: &Family) -> bool {
-        match self.source {
-            Some(Source::Tensorflow | Source::NvidiaThrough(_)) => family == NVIDIA,
-            Some(Source::Family(wanted)) => family == wanted,
-            Some(Source::Cpu | Source::None) => false,
-            _ => !matches!(self.addition, Addition::Settings { .. }),
+    /// Whether it also reads what is slow to read, and if a device is in use. A listing reads only what decides
+    /// whether a device gets its row, and with what warning.
+    pub fn has_status(&self) -> bool {
+        !matches!(self, Request::Listing(_) | Request::Settings { .. })
+    }
+
+    /// For this, NVML loads libcuda.
+    pub fn has_cuda_version(&self) -> bool {
+        matches!(self, Request::Checks | Request::Details)
+    }
+
+    pub fn has_processes(&self) -> bool {
+        matches!(self, Request::Status { processes: true, .. } | Request::Sample)
+    }
+
+    pub fn has_metrics(&self) -> bool {
+        matches!(self, Request::Metrics | Request::Sample)
+    }
+
+    pub fn source(&self) -> Option<Source> {
+        if let Request::Listing(source) = self { Some(*source) } else { None }
+    }
+
+    pub fn nvidia_interface(&self) -> Option<NvidiaInterface> {
+        if let Request::Listing(Source::NvidiaThrough(interface)) = self { Some(*interface) } else { None }
+    }
+
+    pub fn covers(&self, family: &Family) -> bool {
+        match self {
+            Request::Listing(Source::Tensorflow | Source::NvidiaThrough(_)) => family == NVIDIA,
+            Request::Listing(Source::Family(wanted)) => family == *wanted,
+            Request::Listing(Source::Cpu | Source::None) | Request::Settings { .. } => false,
+            _ => true,
         }
     }
 }
 
-impl From<Request> for Question {
-    fn from(request: Request) -> Question {
-        match request {
-            Request::Listing(source) => Question { source: Some(source), depth: Depth::Listing, ..Question::STATUS },
-            Request::Status { links, processes } => {
-                let depth = if processes { Depth::Processes } else { Depth::Status };
-                Question { depth, with_links: links, ..Question::STATUS }
-            }
-            Request::Checks => Question::new(Depth::Checks, Addition::Checks),
-            Request::Settings { with_paths } => Question::new(Depth::Listing, Addition::Settings { with_paths }),
-        }
-    }
+pub fn burn_in_duration(duration: Duration) -> Result<Duration, String> {
+    if BURN_IN_DURATIONS.contains(&duration) { Ok(duration) } else { Err("a burn-in lasts from 1s to 24h".into()) }
+}
+
+pub fn device_to_test(typed: &str) -> Result<NamedDevice, String> {
+    let key = DeviceKey::parse(typed).ok_or("it is not a UUID, a PCI bus id or an index")?;
+    Ok(NamedDevice { typed: typed.into(), is_for_one_host: true, key })
 }

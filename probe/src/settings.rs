@@ -31,7 +31,7 @@ use crate::model::policy::UsedSetting;
 use crate::model::problem::Failure;
 use crate::model::sanitize::clean;
 use crate::os::host;
-use crate::request::NvidiaInterface;
+use crate::source::NvidiaInterface;
 
 /// As they hold on this host.
 pub struct Settings {

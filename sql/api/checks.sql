@@ -25,15 +25,7 @@ BEGIN
     SELECT hostname, uuid, pci_bus_id, check_id, severity, outcome, observed, CASE WHEN outcome <> 'passed' THEN hint END
     FROM unnest(results);
     FOREACH host IN ARRAY snapshot LOOP
-        IF host.report ? 'outcomes' THEN
-            RETURN QUERY SELECT * FROM gpu_config._checks_of_groups(host.hostname, host.report);
-        ELSE
-            -- The rows of a probe that lacks the request "outcomes". Its incomplete_reading could neither pass nor fail.
-            RETURN QUERY
-            SELECT host.hostname, c.* FROM jsonb_to_recordset(coalesce(host.report -> 'checks', '[]'))
-                AS c (uuid text, pci_bus_id text, check_id text, severity text, outcome text, observed text, hint text)
-            WHERE c.outcome <> 'failed' AND c.check_id <> 'incomplete_reading';
-        END IF;
+        RETURN QUERY SELECT * FROM gpu_config._checks_of_groups(host.hostname, host.report);
     END LOOP;
 END $$;
 

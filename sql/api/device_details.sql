@@ -8,8 +8,6 @@ CREATE FUNCTION gpu_config._device_details_view(snapshot gpu_config._host_report
 LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 BEGIN
     PERFORM gpu_config._warn_of_gaps(snapshot);
-    -- A probe that lacks the request "details" gives the same for "checks".
-    PERFORM gpu_config._warn_of_old_probes(snapshot, 'checks');
     RETURN QUERY
     SELECT (details).* FROM (
         SELECT jsonb_populate_record(

@@ -9,26 +9,6 @@ SELECT regexp_replace(gpu_config._normalize(btrim(btrim(typed, E' \t\r\n'), '"''
                       '^(?:(?:gpu-|mig-)+|0+:(?=.*:)|0+(?=[0-9a-f]+:.*:))', '')
 $$;
 
--- The hosts must all be able to take a new entry, and to say which entries they have.
-CREATE FUNCTION gpu_config._require_current_settings(snapshot gpu_config._host_report[]) RETURNS void
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    host gpu_config._host_report;
-BEGIN
-    FOREACH host IN ARRAY snapshot LOOP
-        IF gpu_config._lacks_request(host.report, 'fences') THEN
-            RAISE object_not_in_prerequisite_state USING
-                MESSAGE = format('host "%s": gpu-probe %s is too old for these fences', host.hostname, host.report ->> 'probe_version'),
-                HINT = 'Install the same version of gpu_config on every host.';
-        ELSIF (host.report ->> 'status') = 'bad_setting' THEN
-            RAISE invalid_parameter_value USING
-                MESSAGE = format('host "%s": %s', host.hostname, host.report #>> '{problems,0,detail}'),
-                HINT = host.report #>> '{problems,0,hint}';
-        END IF;
-    END LOOP;
-    PERFORM gpu_config._warn_of_gaps(snapshot);
-END $$;
-
 -- Each card that has this key, or a partition with it. A card that is not there is known from its fence.
 CREATE FUNCTION gpu_config._cards_with_key(snapshot gpu_config._host_report[], wanted text) RETURNS gpu_config._card[]
 LANGUAGE plpgsql STABLE AS $$
@@ -137,7 +117,8 @@ DECLARE
     entries text[];
     unsafe text;
 BEGIN
-    PERFORM gpu_config._require_current_settings(snapshot);
+    PERFORM gpu_config._refuse_bad_settings(snapshot);
+    PERFORM gpu_config._warn_of_gaps(snapshot);
     card := gpu_config._named_card(snapshot, device, host);
     IF device IS NULL THEN
         entries := before;

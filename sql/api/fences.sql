@@ -12,11 +12,9 @@ CREATE FUNCTION gpu_config._fences_view(snapshot gpu_config._host_report[]) RETU
 LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 DECLARE
     fences gpu_config._fence[] := ARRAY(SELECT f FROM gpu_config._fences(snapshot) f);
-    is_any_host_unknown boolean := EXISTS (
-        SELECT 1 FROM unnest(snapshot) WHERE gpu_config._is_unread(report) OR gpu_config._lacks_request(report, 'fences'));
+    is_any_host_unknown boolean := EXISTS (SELECT 1 FROM unnest(snapshot) WHERE gpu_config._is_unread(report));
 BEGIN
     PERFORM gpu_config._warn_of_gaps(snapshot);
-    PERFORM gpu_config._warn_of_old_probes(snapshot, 'fences');
     RETURN QUERY SELECT * FROM unnest(fences);
     -- The entries that no host has taken for its own.
     RETURN QUERY

@@ -9,7 +9,6 @@ DECLARE
         WHERE (rolname = current_user AND rolsuper) OR (rolname = 'pg_monitor' AND pg_has_role(oid, 'USAGE')));
 BEGIN
     PERFORM gpu_config._warn_of_gaps(snapshot);
-    PERFORM gpu_config._warn_of_old_probes(snapshot, 'settings');
     RETURN QUERY
     SELECT hostname, s ->> 'name', CASE WHEN may_see_paths OR (s -> 'is_path') = 'false' THEN s ->> 'value' END, machine
     FROM (SELECT hostname, report #>> '{policy,machine_name}' AS machine, jsonb_array_elements(report -> 'settings') AS s

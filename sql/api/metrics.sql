@@ -5,7 +5,6 @@ CREATE FUNCTION gpu_config._metrics_view(snapshot gpu_config._host_report[]) RET
 LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 BEGIN
     PERFORM gpu_config._warn_of_gaps(snapshot);
-    PERFORM gpu_config._warn_of_old_probes(snapshot, 'metrics');
     RETURN QUERY
     SELECT hostname, uuid, pci_bus_id, v ->> 'name', CASE WHEN right(v ->> 'name', 6) = '_total' THEN 'counter' ELSE 'gauge' END,
            (v ->> 'value')::float8, to_timestamp((v ->> 'since')::float8), CASE WHEN (v ->> 'name') = 'up' THEN card ELSE '{}' END

@@ -29,17 +29,12 @@ END $$;
 CREATE TYPE gpu_config._test_row AS (
     hostname text, uuid text, test text, outcome text, value numeric, unit text, detail text, hint text, pci_bus_id text);
 
--- A failed row for each host whose probe did not run the test, unless it is known to have no device.
+-- A failed row for each host whose probe did not get as far as the test.
 CREATE FUNCTION gpu_config._untested_hosts(snapshot gpu_config._host_report[]) RETURNS SETOF gpu_config._test_row
 LANGUAGE sql STABLE AS $$
 SELECT hostname, NULL::text, 'context'::text, 'failed'::text, NULL::numeric, NULL::text,
-       CASE WHEN is_unread THEN 'the host could not be read: ' || (report #>> '{problems,0,detail}')
-            ELSE format('gpu-probe %s is too old to test devices', report ->> 'probe_version') END,
-       CASE WHEN is_unread THEN report #>> '{problems,0,hint}'
-            ELSE 'Install the same version of gpu_config on every host.' END,
-       NULL::text
-FROM (SELECT *, gpu_config._is_unread(report) AS is_unread FROM unnest(snapshot)) host
-WHERE coalesce(report -> 'tests', '[]') = '[]' AND (is_unread OR (report -> 'devices') <> '[]')
+       'the host could not be read: ' || (report #>> '{problems,0,detail}'), report #>> '{problems,0,hint}', NULL::text
+FROM unnest(snapshot) WHERE (report -> 'tests') = '[]' AND gpu_config._is_unread(report)
 $$;
 
 CREATE FUNCTION gpu_config._test_statement(quoted_name text, snapshot gpu_config._host_report[]) RETURNS text
@@ -49,8 +44,7 @@ DECLARE
 BEGIN
     results := ARRAY(
         SELECT jsonb_populate_recordset(
-            json_populate_record(NULL::gpu_config._test_row, json_build_object('hostname', hostname)),
-            coalesce(report -> 'tests', '[]'))
+            json_populate_record(NULL::gpu_config._test_row, json_build_object('hostname', hostname)), report -> 'tests')
         FROM unnest(snapshot));
     results := ARRAY(
         SELECT ROW(hostname, uuid, test, outcome, gpu_config._trim_scale(value), unit, detail, hint, pci_bus_id)::gpu_config._test_row

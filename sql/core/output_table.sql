@@ -74,20 +74,12 @@ BEGIN
     RETURN 'SELECT pg_catalog.array_agg(answer) FROM ' || gpu_config._answers_from(request);
 END $$;
 
--- A bad setting on any host is an error, as the table would hold what the DBA did not mean.
 CREATE FUNCTION gpu_config._snapshot_for_table(answers gpu_config._answer[]) RETURNS gpu_config._host_report[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     nodes json := (SELECT json_agg(n) FROM gpu_config._nodes n);
     snapshot gpu_config._host_report[] := gpu_config._assemble_snapshot(nodes, answers);
-    host gpu_config._host_report;
 BEGIN
-    FOREACH host IN ARRAY snapshot LOOP
-        IF (host.report ->> 'status') = 'bad_setting' THEN
-            RAISE invalid_parameter_value USING
-                MESSAGE = format('host "%s": %s', host.hostname, host.report #>> '{problems,0,detail}'),
-                HINT = host.report #>> '{problems,0,hint}';
-        END IF;
-    END LOOP;
+    PERFORM gpu_config._refuse_bad_settings(snapshot);
     RETURN snapshot;
 END $$;

@@ -1,5 +1,26 @@
 -- Turns what one host answered into a report, whatever it answered.
 
+-- 535.104.05 as {535,104,5}. Trailing zeros go, so that 535 equals 535.0.
+CREATE FUNCTION gpu_config._version(written text) RETURNS numeric[] LANGUAGE sql IMMUTABLE AS $$
+SELECT string_to_array(regexp_replace(substring(written FROM '^[0-9]+(?:[.][0-9]+)*'), '([.]0+)+$', ''), '.')::numeric[]
+$$;
+
+-- A probe that is older than this SQL lacks some of its checks, and may not know the host's fences.
+CREATE FUNCTION gpu_config._is_too_old(version text) RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    IF version = gpu_config._own_version() THEN
+        RETURN false;
+    END IF;
+    RETURN coalesce(gpu_config._version(left(version, 100)), '{}') < gpu_config._version(gpu_config._own_version());
+END $$;
+
+-- So that no host passes for lack of a key.
+CREATE FUNCTION gpu_config._is_whole(report jsonb) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+SELECT report @> '{"drivers": [], "devices": [], "descriptions": [], "links": [], "processes": [], "problems": []}'
+       AND coalesce(gpu_config._is_host_status(report ->> 'status'), false)
+       AND ((report ->> 'status') IN ('ok', 'no_devices') OR (report -> 'problems') <> '[]')
+$$;
+
 -- "failure" is what the engine saw in place of a report. Nothing here may raise an error.
 CREATE FUNCTION gpu_config._parse_report(output text, failure text, remedy text) RETURNS jsonb
 LANGUAGE plpgsql STABLE AS $$
@@ -15,7 +36,7 @@ BEGIN
                         substring(output FROM '"probe_version":"([^"]*)"'), their_format, gpu_config._report_format());
     ELSIF right(output, 2) <> ']}' THEN
         cause := 'gpu-probe gave no report: its output is cut short';
-    ELSIF NOT gpu_config._is_json_object(output) OR gpu_config._has_wrong_type(output) OR gpu_config._has_bad_escape(output) THEN
+    ELSIF NOT gpu_config._is_json_object(output) OR gpu_config._has_bad_escape(output) THEN
         cause := 'gpu-probe gave no report: its output is malformed';
     ELSE
         -- JSON takes an escape beyond ASCII only in a UTF8 database.
@@ -23,12 +44,16 @@ BEGIN
             output := regexp_replace(output, E'\\\\u(?!00[0-7])[0-9a-f]{4}', '?', 'g');
         END IF;
         report := output::jsonb;
-        IF gpu_config._is_whole(report) THEN
+        IF NOT gpu_config._is_whole(report) THEN
+            cause := 'gpu-probe gave no report: its output lacks a part of one';
+        ELSIF gpu_config._is_too_old(report ->> 'probe_version') THEN
+            cause := format('gpu-probe %s is too old for gpu_config %s', report ->> 'probe_version', gpu_config._own_version());
+        ELSE
             RETURN report;
         END IF;
-        cause := 'gpu-probe gave no report: its output lacks a part of one';
     END IF;
-    RETURN gpu_config._failed_report(cause, coalesce(remedy, 'Install the same version of gpu_config on every host.'));
+    RETURN gpu_config._failed_report(cause, coalesce(
+        remedy, 'Install the new files of gpu_config on this host. Every host needs the same version.'));
 END $$;
 
 -- Whether a host should have been read, and could not be.
@@ -42,20 +67,4 @@ LANGUAGE sql STABLE AS $$
 SELECT CASE WHEN is_down THEN gpu_config._host_down_report()
             WHEN has_failed_over THEN gpu_config._host_failed_over_report()
             ELSE gpu_config._unprobed_report() END
-$$;
-
--- "what" is known_checks or known_requests. The probes of 0.1.0 and 0.2.0 do not say, and are known by their version.
-CREATE FUNCTION gpu_config._known(report jsonb, what text) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
-SELECT coalesce(report -> what, gpu_config._known_to_release(report ->> 'probe_version') -> what, '[]')
-$$;
-
--- Whether a host was read by a probe that does not run every check of this version.
-CREATE FUNCTION gpu_config._lacks_checks(report jsonb) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
-SELECT gpu_config._was_read(report ->> 'status')
-       AND gpu_config._known(report, 'known_checks') <> gpu_config._own_known_checks()
-       AND NOT gpu_config._known(report, 'known_checks') @> gpu_config._own_known_checks()
-$$;
-
-CREATE FUNCTION gpu_config._lacks_request(report jsonb, request text) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
-SELECT (report ->> 'probe_version') IS NOT NULL AND NOT gpu_config._known(report, 'known_requests') ? request
 $$;

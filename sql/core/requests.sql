@@ -1,6 +1,5 @@
--- A request is one way of running gpu-probe, and _requests() lists them. Its "argument" follows "gpu-probe report", and
--- its "fallbacks" are the arguments to try in turn on a probe that is too old for it. Greenplum fixes a command when
--- its table is made, so the engine supplies one relation for each.
+-- A request is one way of running gpu-probe, and _requests() lists them. Its "argument" follows "gpu-probe report".
+-- Greenplum fixes a command when its table is made, so the engine supplies one relation for each.
 
 CREATE FUNCTION gpu_config._probe_relation(request text) RETURNS text LANGUAGE sql IMMUTABLE AS $$
 SELECT '_probe_' || replace(request, '-', '_')

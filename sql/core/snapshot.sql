@@ -82,15 +82,17 @@ CREATE FUNCTION gpu_config._warn_of_gaps(snapshot gpu_config._host_report[]) RET
 SELECT gpu_config._warn(snapshot, '{host_unreadable,host_down,host_failed_over,incomplete_reading}')
 $$;
 
-CREATE FUNCTION gpu_config._warn_of_old_probes(snapshot gpu_config._host_report[], request text) RETURNS void
+-- For a table or a command, which would hold what the DBA did not mean.
+CREATE FUNCTION gpu_config._refuse_bad_settings(snapshot gpu_config._host_report[]) RETURNS void
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     host gpu_config._host_report;
 BEGIN
     FOREACH host IN ARRAY snapshot LOOP
-        IF gpu_config._lacks_request(host.report, request) THEN
-            RAISE WARNING 'host "%": gpu-probe % is too old for this view', host.hostname, host.report ->> 'probe_version'
-                USING HINT = 'Install the same version of gpu_config on every host.';
+        IF (host.report ->> 'status') = 'bad_setting' THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = format('host "%s": %s', host.hostname, host.report #>> '{problems,0,detail}'),
+                HINT = host.report #>> '{problems,0,hint}';
         END IF;
     END LOOP;
 END $$;

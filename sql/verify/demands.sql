@@ -1,10 +1,5 @@
 -- What verify and verify_strict may be asked for.
 
--- 535.104.05 as {535,104,5}. Trailing zeros go, so that 535 equals 535.0.
-CREATE FUNCTION gpu_config._version(written text) RETURNS numeric[] LANGUAGE sql IMMUTABLE AS $$
-SELECT string_to_array(regexp_replace(substring(written FROM '^[0-9]+(?:[.][0-9]+)*'), '([.]0+)+$', ''), '.')::numeric[]
-$$;
-
 CREATE TYPE gpu_config._demands AS (
     devices_per_host integer, model text, min_memory_gib numeric, min_driver text, hosts text[]);
 

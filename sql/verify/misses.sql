@@ -23,7 +23,7 @@ SELECT gpu_config._miss(
     hostname,
     format('%s device %s is %s%s: %s', d ->> 'family', coalesce(d ->> 'device_index', d ->> 'pci_bus_id', '?'),
            d ->> 'status', ' (' || nullif(concat_ws(' at ', d ->> 'uuid', d ->> 'pci_bus_id'), '') || ')',
-           coalesce(d ->> 'cause', d ->> 'detail')),
+           d ->> 'cause'),
     d ->> 'hint')
 FROM device WHERE (d ->> 'status') <> 'ok' AND (d ->> 'kind') <> 'partition' AND (d -> 'allowed') = 'true'
 $$;
@@ -78,7 +78,5 @@ $$;
 CREATE FUNCTION gpu_config._artificial_misses(snapshot gpu_config._host_report[]) RETURNS SETOF text
 LANGUAGE sql STABLE AS $$
 SELECT gpu_config._miss(hostname, 'its devices are artificial', 'Remove gpu_config.artificial_devices.')
-FROM unnest(snapshot)
--- The probes of 0.1.0 and 0.2.0 tell it only by the name.
-WHERE coalesce((report -> 'is_artificial') = 'true', (report #>> '{devices,0,name}') = 'Artificial')
+FROM unnest(snapshot) WHERE (report -> 'is_artificial') = 'true'
 $$;

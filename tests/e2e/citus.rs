@@ -297,6 +297,7 @@ fn update_from_each_release() {
     // 0.1.0 knew no workers.
     update_from(release::FIRST, "0");
     update_from(release::SECOND, "6");
+    update_from(release::THIRD, "6");
 }
 
 fn update_from(commit: &str, devices_before: &str) {
@@ -337,7 +338,7 @@ fn update_from(commit: &str, devices_before: &str) {
 }
 
 #[apply(case)]
-fn worker_that_still_has_an_earlier_release_keeps_its_inventory() {
+fn worker_that_still_has_an_earlier_release_fails_its_host() {
     release::ALL.into_iter().for_each(with_one_old_worker);
 }
 
@@ -349,15 +350,14 @@ fn with_one_old_worker(commit: &str) {
     worker.db().rows("CREATE EXTENSION citus; CREATE EXTENSION gpu_config");
     db.rows(&format!("SELECT citus_add_node('127.0.0.9', {})", worker.port));
 
-    assert_eq!(db.listing("nvidia").len(), 6);
-    assert_eq!(db.one("SELECT gpu_config.verify(2)"), "verified: hosts 4, devices 6");
-    assert_has!(db.fails("SELECT gpu_config.verify_strict()", "55000"), "127.0.0.9", "too old");
-    let of_old = "FROM gpu_config.checks WHERE hostname = '127.0.0.9' AND check_id = 'test_wrong_results'";
-    assert_eq!(db.rows(&format!("SELECT outcome {of_old}")), ["unknown"; 2]);
+    assert_eq!(db.listing("nvidia").len(), 4);
+    assert_has!(db.fails("SELECT gpu_config.verify()", "55000"), "127.0.0.9", "too old", "Install the new files");
+    let checks = db.one("SELECT check_id, outcome, hint FROM gpu_config.checks WHERE hostname = '127.0.0.9'");
+    assert_has!(checks, "host_unreadable|failed|Install the new files");
     db.rows("SELECT gpu_config.test_devices('t'), gpu_config.burn_in('b', '1s')");
-    for table in if commit == release::FIRST { &["t", "b"][..] } else { &["b"] } {
-        let row = db.one(&format!("SELECT outcome, detail, hint FROM {table} WHERE hostname = '127.0.0.9'"));
-        assert_has!(row, "failed|", "too old");
+    for table in ["t", "b"] {
+        let row = db.one(&format!("SELECT outcome, hint FROM {table} WHERE hostname = '127.0.0.9'"));
+        assert_has!(row, "failed|Install the new files");
     }
     drop(cluster);
 }

@@ -8,7 +8,7 @@ use gpu_probe::assess::{Caller, judge, report};
 use gpu_probe::checks::accepted::Accepted;
 use gpu_probe::read;
 use gpu_probe::reading::Reading;
-use gpu_probe::request::{Question, Request};
+use gpu_probe::request::Request;
 use gpu_probe::settings::{Flags, Settings};
 
 #[derive(Parser)]
@@ -23,13 +23,13 @@ struct Arguments {
 
 fn main() {
     let Arguments { file, save, flags } = Arguments::parse();
-    let (question, settings) = (Question::from(Request::Checks), Settings::resolve(&flags).unwrap());
+    let (request, settings) = (&Request::Checks, Settings::resolve(&flags).unwrap());
     let reading: Reading = if save {
-        read::host(question, &settings).0
+        read::host(request, &settings).0
     } else {
         serde_json::from_slice(&fs::read(&file).unwrap()).unwrap()
     };
     fs::write(file, serde_json::to_vec(&reading).unwrap()).unwrap();
-    let caller = Caller { question, settings: &settings, accepted: &Accepted::default(), environment: &|_| None };
+    let caller = Caller { request, settings: &settings, accepted: &Accepted::default(), environment: &|_| None };
     println!("{}", serde_json::json!(report(&judge(&reading, &caller), &caller)));
 }

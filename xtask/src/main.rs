@@ -1,6 +1,5 @@
 //! Writes the files that are made from the source, so that each fact is stated once.
 
-mod releases;
 mod scripts;
 mod tables;
 

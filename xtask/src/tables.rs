@@ -1,20 +1,18 @@
 //! The SQL that repeats gpu-probe's tables and rules.
 
 use gpu_probe::checks::host_rows::{HOST_DOWN, HOST_FAILED_OVER};
-use gpu_probe::checks::{self, Check, DEVICE_CHECKS, Rule};
+use gpu_probe::checks::{self, Check, Rule};
 use gpu_probe::device_test::medians::{self, FEWEST_FOR_A_MEDIAN};
 use gpu_probe::device_test::result::Test;
 use gpu_probe::family::Quantity;
 use gpu_probe::model::device::DeviceStatus;
 use gpu_probe::model::problem::{Failure, HostStatus};
-use gpu_probe::model::report::{FORMAT, Report};
-use gpu_probe::named_requests::{NAMED_REQUESTS, Privacy};
-use gpu_probe::request::Source;
+use gpu_probe::model::report::{FORMAT, Report, VERSION};
+use gpu_probe::request::Request;
+use gpu_probe::source::Source;
 use serde::Serialize;
 use serde_json::{Value, json};
 use strum::VariantArray;
-
-use crate::releases;
 
 pub fn sql() -> String {
     let working = DeviceStatus::ALL.into_iter().filter(|status| status.works());
@@ -22,25 +20,16 @@ pub fn sql() -> String {
     [
         "-- Generated from gpu-probe's tables.\n".into(),
         function("_report_format() RETURNS integer", &FORMAT.to_string()),
+        function("_own_version() RETURNS text", &format!("'{VERSION}'::text")),
         function("_works(status text) RETURNS boolean", &format!("status IN ({})", literals(working))),
         function("_was_read(status text) RETURNS boolean", &format!("status IN ({})", literals(read))),
         function("_is_host_status(status text) RETURNS boolean", &format!("status IN ({})", literals(HostStatus::ALL))),
-        function(
-            "_is_device_status(status text) RETURNS boolean",
-            &format!("status IN ({})", literals(DeviceStatus::ALL)),
-        ),
         failed_report(),
         unprobed_report("_unprobed_report", None),
         unprobed_report("_host_down_report", Some((HOST_DOWN, "the catalog has all of its segments as down"))),
         unprobed_report("_host_failed_over_report", Some((HOST_FAILED_OVER, "all of its primaries have failed over"))),
         table("_sources", "name text, aliases jsonb, variable text, whole boolean, quantities jsonb", sources()),
-        table("_requests", "name text, argument text, fallbacks text, privacy text, is_listing boolean", requests()),
-        table("_checks_of_probes", "check_id text, severity text, is_of_device boolean", checks_of_probes()),
-        function("_own_known_checks() RETURNS jsonb", &format!("$json${}$json$::jsonb", json!(known_checks()))),
-        function(
-            "_known_to_release(version text) RETURNS jsonb",
-            &format!("$json${}$json$::jsonb -> version", releases::known()),
-        ),
+        table("_requests", "name text, argument text, privacy text, is_listing boolean", requests()),
         check_named(),
         function("_fewest_for_a_median() RETURNS integer", &FEWEST_FOR_A_MEDIAN.to_string()),
         speed_rules(),
@@ -110,40 +99,22 @@ fn sources() -> Vec<Value> {
     rows
 }
 
-/// The listings, then the named requests. The fallbacks are written as an array of SQL.
+/// The listings, then the named requests.
 fn requests() -> Vec<Value> {
-    let row = |name: &str, argument: &str, fallbacks: &[&str], privacy: Privacy, is_listing: bool| {
-        let fallbacks = json!(fallbacks).to_string().replace('[', "{").replace(']', "}");
-        json!({ "name": name, "argument": argument, "fallbacks": fallbacks, "privacy": privacy.to_string(), "is_listing": is_listing })
-    };
-    let listings = Source::all().map(|(name, _)| row(name, name, &[], Privacy::Public, true));
-    let named =
-        NAMED_REQUESTS.iter().map(|named| row(named.name, named.argument, named.fallbacks, named.privacy, false));
-    listings.chain(named).collect()
+    let listings = Source::all().map(|(name, source)| (name, name.into(), Request::Listing(source)));
+    let mut rows = Vec::new();
+    for (name, argument, request) in listings.chain(Request::named()) {
+        let (privacy, is_listing) = (request.privacy().to_string(), request.source().is_some());
+        rows.push(json!({ "name": name, "argument": argument, "privacy": privacy, "is_listing": is_listing }));
+    }
+    rows
 }
 
-/// As the reports of this version have them.
-fn known_checks() -> Vec<&'static str> {
-    Report::failed(Failure::probe_failed("")).known_checks
-}
-
-fn checks_of_probes() -> Vec<Value> {
-    let known = known_checks();
-    let row = |check: &Check| {
-        let is_of_device = DEVICE_CHECKS.iter().any(|other| other.id == check.id);
-        json!({ "check_id": check.id, "severity": check.severity, "is_of_device": is_of_device })
-    };
-    checks::all().filter(|check| known.contains(&check.id)).map(row).collect()
-}
-
-/// Only the checks that the SQL judges need their hint.
+/// Of the checks that the SQL judges.
 fn check_named() -> String {
     let mut by_id = json!({});
-    for check in checks::all() {
-        by_id[check.id] = json!({ "severity": check.severity, "effect": check.effect });
-        if matches!(check.rule, Rule::Cluster) {
-            by_id[check.id]["hint"] = check.hint.into();
-        }
+    for check in checks::all().filter(|check| matches!(check.rule, Rule::Cluster)) {
+        by_id[check.id] = json!({ "severity": check.severity, "effect": check.effect, "hint": check.hint });
     }
     function("_check_named(id text) RETURNS jsonb", &format!("$json${by_id}$json$::jsonb -> id"))
 }

@@ -14,10 +14,9 @@ use crate::model::scan::DriverLink;
 use crate::model::seen::{Gap, Seen};
 use crate::model::signals::ComputeMode;
 use crate::reading::Reading;
-use crate::request::Depth;
 
 pub fn judge(family: &mut JudgedFamily, reading: &Reading, caller: &Caller) {
-    let (scan, was_read, depth) = (&family.read.scan, family.was_read(), caller.question.depth);
+    let (scan, was_read, has_status) = (&family.read.scan, family.was_read(), caller.request.has_status());
     let fenced = family.devices.iter().filter(|device| device.permission == Permission::Fenced);
     let fenced: Vec<BusId> = fenced.filter_map(|device| device.record.device.pci_bus_id).collect();
     for device in &mut family.devices {
@@ -33,8 +32,8 @@ pub fn judge(family: &mut JudgedFamily, reading: &Reading, caller: &Caller) {
             kernel_log: &reading.kernel_log,
             failed_tests: &reading.failed_tests,
         };
-        let mut results = run_checks(family.read.family, &subject, depth);
-        results.extend(completeness(record, &results, depth));
+        let mut results = run_checks(family.read.family, &subject, has_status);
+        results.extend(completeness(record, &results, has_status));
         accept(record, &mut results, caller.accepted);
 
         let health = health_of(record, &results);
@@ -61,11 +60,11 @@ fn peer_access(record: &DeviceRecord, links: &[DriverLink], fenced: &[BusId]) ->
     has_access
 }
 
-fn run_checks(family: &Family, subject: &Subject, depth: Depth) -> Vec<CheckResult> {
+fn run_checks(family: &Family, subject: &Subject, has_status: bool) -> Vec<CheckResult> {
     let record = subject.record;
     let mut results = Vec::new();
     // A listing has not read what is only worth a look.
-    for check in DEVICE_CHECKS.iter().filter(|check| depth > Depth::Listing || check.effect.is_fault()) {
+    for check in DEVICE_CHECKS.iter().filter(|check| has_status || check.effect.is_fault()) {
         let judged = match check.rule {
             Rule::AnyDevice(rule) => rule(subject),
             _ if !record.answers() => continue,
@@ -77,7 +76,7 @@ fn run_checks(family: &Family, subject: &Subject, depth: Depth) -> Vec<CheckResu
             Rule::Host | Rule::Cluster => continue,
         };
         let mut result = check.result(judged.unwrap_or_else(Verdict::from)).of(&record.device);
-        if depth == Depth::Listing && !result.effect.is_fault() {
+        if !has_status && !result.effect.is_fault() {
             continue;
         }
         match result.outcome {
@@ -100,14 +99,14 @@ fn fill_in(hint: &str, family: &Family, record: &DeviceRecord) -> String {
 }
 
 /// The result of `incomplete_reading`, which sums up all that could not be read of the device.
-fn completeness(record: &DeviceRecord, results: &[CheckResult], depth: Depth) -> Option<CheckResult> {
+fn completeness(record: &DeviceRecord, results: &[CheckResult], has_status: bool) -> Option<CheckResult> {
     let unknown: Vec<&CheckResult> = results.iter().filter(|result| result.outcome == Outcome::Unknown).collect();
     let first_cause = unknown.first().and_then(|result| result.observed.as_deref()).unwrap_or_default();
     if is_all_health_unknown(results) {
         let verdict = Verdict::failed(format!("none of its health could be read: {first_cause}"));
         return Some(Check { effect: Effect::Unread, ..INCOMPLETE_READING }.result(verdict).of(&record.device));
     }
-    if depth == Depth::Listing {
+    if !has_status {
         return None;
     }
 

@@ -16,7 +16,6 @@ use crate::model::bus_id::BusId;
 use crate::model::problem::{CheckResult, Effect, Failure, HostStatus, Outcome};
 use crate::model::record::DeviceRecord;
 use crate::reading::BusError;
-use crate::request::Depth;
 
 /// Without persistence mode, each GPU takes one to three seconds to start.
 const SLOW_START_LIMIT: Duration = Duration::from_secs(1);
@@ -33,10 +32,10 @@ pub fn judge(host: &JudgedHost, caller: &Caller) -> (HostStatus, Vec<CheckResult
     failures.sort_by_key(|failure| Reverse(failure.status));
     let mut results: Vec<CheckResult> = failures.into_iter().map(result_of_failure).collect();
 
-    if caller.question.depth > Depth::Listing {
+    if caller.request.has_status() {
         results.extend(host.families.iter().filter_map(slow_start));
     }
-    if FAMILIES.iter().any(|family| caller.question.covers(family)) {
+    if FAMILIES.iter().any(|family| caller.request.covers(family)) {
         results.extend(policy::judge(host, caller, status));
     }
     results.extend(kernel_log(host, caller.settings.excluded_devices.addresses()));

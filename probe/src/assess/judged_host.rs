@@ -6,13 +6,13 @@ use crate::model::judged::JudgedDevice;
 use crate::model::problem::{CheckResult, Effect, Failure, HostStatus};
 use crate::model::record::DeviceRecord;
 use crate::reading::{FamilyReading, Reading};
-use crate::request::Question;
+use crate::request::Request;
 use crate::settings::Settings;
 use crate::visibility::Environment;
 
 /// All that shapes an answer besides the reading.
 pub struct Caller<'a> {
-    pub question: Question,
+    pub request: &'a Request,
     pub settings: &'a Settings,
     pub accepted: &'a Accepted,
     pub environment: Environment<'a>,

@@ -22,7 +22,7 @@ pub fn judge(host: &JudgedHost, caller: &Caller, status: HostStatus) -> Vec<Chec
     }
     // A device can only be called missing where every device was seen.
     let saw_every_family = host.families.len() == host.reading.families.len()
-        && host.reading.bus.devices.iter().all(|device| caller.question.covers(device.family));
+        && host.reading.bus.devices.iter().all(|device| caller.request.covers(device.family));
     if saw_every_family && status.was_read() {
         results.push(DEVICES_MISSING.result(count_devices(host, caller.settings)));
         results.extend(fences::outdated(host, caller.settings));

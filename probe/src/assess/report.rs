@@ -12,8 +12,8 @@ use crate::model::clock;
 use crate::model::device::Device;
 use crate::model::problem::{CheckResult, Effect, Failure, HostStatus, Problem, ResultGroup};
 use crate::model::report::{FamilyDriver, Report};
-use crate::named_requests::NAMED_REQUESTS;
-use crate::request::{Addition, Depth, Source};
+use crate::request::Request;
+use crate::source::Source;
 use crate::visibility::mig;
 
 impl Report {
@@ -38,23 +38,23 @@ fn begin(probed_at: SystemTime) -> Report {
     let own_checks = checks::all().filter(|check| !matches!(check.rule, Rule::Cluster));
     Report {
         known_checks: own_checks.map(|check| check.id).collect(),
-        known_requests: NAMED_REQUESTS.iter().map(|request| request.name).collect(),
+        known_requests: Request::named().into_iter().map(|(name, ..)| name).collect(),
         ..Report::empty(probed_at)
     }
 }
 
 pub fn report(host: &JudgedHost, caller: &Caller) -> Report {
-    let question = caller.question;
+    let request = caller.request;
     let scans = || host.families.iter().map(|family| &family.read.scan);
     let mut report = Report {
         status: host.status,
         is_artificial: caller.settings.artificial_devices > 0 && !host.families.is_empty(),
         probe_ms: scans().map(|scan| scan.took.as_millis()).max().unwrap_or(0),
         drivers: host.families.iter().filter_map(driver).collect(),
-        devices: host.families.iter().flat_map(|family| rows(family, question.depth)).collect(),
+        devices: host.families.iter().flat_map(|family| rows(family, request)).collect(),
         descriptions: host.families.iter().flat_map(|family| family.descriptions.clone()).collect(),
         has_fabric: scans().flat_map(|scan| &scan.links).any(links::is_fabric),
-        links: if question.with_links { links::between(host) } else { Vec::new() },
+        links: if matches!(request, Request::Status { links: true, .. }) { links::between(host) } else { Vec::new() },
         processes: host.families.iter().flat_map(|family| family.read.processes.clone()).collect(),
         policy: policy::describe(host, caller),
         problems: problems(host),
@@ -65,29 +65,29 @@ pub fn report(host: &JudgedHost, caller: &Caller) -> Report {
             |selector: &str| host.reading.claims.iter().any(|claim| claim.holds(&device.inventory.family, selector));
         device.is_claimed = device.selector.as_deref().is_some_and(is_claimed);
     }
-    match question.addition {
-        Addition::Fences => {
+    match request {
+        Request::Fences => {
             report.policy.fences = fences::list(host, caller.settings, host.status);
             report.policy.excluded_entries = caller.settings.excluded_entries();
         }
-        Addition::Checks => report.checks = all_results(host).cloned().collect(),
-        Addition::Metrics => report.metrics = metrics::of_host(host),
-        Addition::Outcomes => report.outcomes = groups(host),
-        Addition::Sample => {
+        Request::Checks => report.checks = all_results(host).cloned().collect(),
+        Request::Metrics => report.metrics = metrics::of_host(host),
+        Request::Outcomes => report.outcomes = groups(host),
+        Request::Sample => {
             report.metrics = metrics::of_host(host);
             report.outcomes = groups(host);
             report.host_key.clone_from(&host.reading.host.key);
         }
-        Addition::Settings { with_paths } => report.settings = caller.settings.as_used(with_paths),
-        Addition::Nothing | Addition::Test(_) => {}
+        Request::Settings { with_paths } => report.settings = caller.settings.as_used(*with_paths),
+        Request::Listing(_) | Request::Status { .. } | Request::Details | Request::Test { .. } => {}
     }
 
-    let lists_cpu = match question.source {
+    let lists_cpu = match request.source() {
         Some(Source::Cpu) => true,
         Some(Source::Auto) => host.status == HostStatus::NoDevices,
         _ => false,
     };
-    if lists_cpu || question.depth > Depth::Listing {
+    if lists_cpu || request.has_status() {
         report.cpu.clone_from(&host.reading.host.cpu);
         report.memory_bytes = host.reading.host.memory_bytes;
     }
@@ -109,13 +109,13 @@ fn driver(family: &JudgedFamily) -> Option<FamilyDriver> {
 }
 
 /// Each device, followed by its partitions.
-fn rows(family: &JudgedFamily, depth: Depth) -> Vec<Device> {
+fn rows(family: &JudgedFamily, request: &Request) -> Vec<Device> {
     let cuda_version = family.read.scan.driver.as_ref().and_then(|driver| driver.cuda_version.as_ref());
     let mut rows = Vec::new();
     for device in &family.devices {
         let is_listed_by_driver = device.record.device.device_index.is_some();
-        let cuda_version = cuda_version.filter(|_| is_listed_by_driver && depth == Depth::Checks).cloned();
-        rows.push(device.row((depth > Depth::Listing).then(|| details::of(&device.record.signals, cuda_version))));
+        let cuda_version = cuda_version.filter(|_| is_listed_by_driver && request.has_cuda_version()).cloned();
+        rows.push(device.row(request.has_status().then(|| details::of(&device.record.signals, cuda_version))));
         rows.extend(device.partitions.iter().map(|partition| partition.row(None)));
     }
     rows

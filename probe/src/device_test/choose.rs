@@ -4,7 +4,6 @@ use nix::sched::sched_getaffinity;
 use nix::unistd::Pid;
 
 use super::job::{TestJob, TestLevel, Thoroughness};
-use super::order::Order;
 use super::result::TestError;
 use crate::assess::judged_host::JudgedHost;
 use crate::family::NVIDIA;
@@ -17,27 +16,26 @@ use crate::model::seen::Seen;
 use crate::os::pci;
 use crate::reading::PciDevice;
 use crate::settings::Settings;
-use crate::settings::device_key::DeviceKey;
+use crate::settings::device_key::{DeviceKey, NamedDevice};
 
 const LOOK_HINT: &str = "See gpu_config.problems, or run gpu-probe on the host.";
 
-/// Those that the order names, or all if it names none. A card's name stands for its MIG instances too.
+/// Those that are named, or all if none is. A card's name stands for its MIG instances too.
 pub fn named<'a>(
     mut candidates: Vec<Candidate<'a>>,
-    order: &Order,
+    named: &[NamedDevice],
     was_read: bool,
 ) -> Result<Vec<Candidate<'a>>, Failure> {
     let names = |key: &DeviceKey, candidate: &Candidate| {
         key.names(candidate.device.record) || key.names(candidate.whole.record)
     };
-    for (typed, key) in &order.devices {
-        if was_read && !order.is_for_cluster && !candidates.iter().any(|candidate| names(key, candidate)) {
+    for NamedDevice { typed, is_for_one_host, key } in named {
+        if was_read && *is_for_one_host && !candidates.iter().any(|candidate| names(key, candidate)) {
             let detail = format!("this host has no device \"{typed}\"");
             return Err(Failure::new(HostStatus::BadSetting, detail, "Run gpu-probe to list its devices."));
         }
     }
-    candidates
-        .retain(|candidate| order.devices.is_empty() || order.devices.iter().any(|(_, key)| names(key, candidate)));
+    candidates.retain(|candidate| named.is_empty() || named.iter().any(|device| names(&device.key, candidate)));
     Ok(candidates)
 }
 
@@ -75,8 +73,8 @@ impl<'a> Candidate<'a> {
     }
 
     /// Its job, or why it has none.
-    pub fn job(&self, order: &Order, settings: &Settings) -> Result<TestJob, TestError> {
-        self.require_wanted(!order.devices.is_empty(), settings)?;
+    pub fn job(&self, wanted: Thoroughness, is_named: bool, settings: &Settings) -> Result<TestJob, TestError> {
+        self.require_wanted(is_named, settings)?;
         self.require_working()?;
         if self.inventory().family != NVIDIA.name {
             return Err(TestError::skipped(format!("there is no test for {} devices", self.inventory().family)));
@@ -96,7 +94,7 @@ impl<'a> Candidate<'a> {
         let is_known_to_be_idle = sharers
             .iter()
             .all(|sharer| sharer.record.in_use == Seen::Value(false) && much_memory_used(sharer).is_none());
-        let level = if is_known_to_be_idle { order.thoroughness.level } else { TestLevel::Quick };
+        let level = if is_known_to_be_idle { wanted.level } else { TestLevel::Quick };
         // A guest is shown a link that its host has made up.
         let signals = &self.whole.record.signals;
         Ok(TestJob {
@@ -104,7 +102,7 @@ impl<'a> Candidate<'a> {
             card: self.whole.record.device.clone(),
             is_exclusive: self.device.health.is_exclusive,
             selector,
-            thoroughness: Thoroughness { level, ..order.thoroughness },
+            thoroughness: Thoroughness { level, ..wanted },
             pcie_generation: signals.pcie_max_generation.filter(|_| !signals.is_in_guest && !signals.is_integrated),
             memory_sharers: sharers.len() as u64,
             holds_the_hosts_pages: self.whole.record.signals.is_integrated,

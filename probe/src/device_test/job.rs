@@ -114,6 +114,7 @@ impl TestLimits {
         }
     }
 
+    /// The most that a test takes beyond reading the host.
     pub fn total(&self) -> Duration {
         let of_burn_in = if self.load.is_zero() { self.load } else { self.load + self.all_pairs + self.one_turn * 2 };
         self.side_by_side + self.all_turns + of_burn_in + TestLimits::ENDING * 2

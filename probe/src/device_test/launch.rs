@@ -27,7 +27,8 @@ pub struct Progress {
     /// These count the tests of single devices.
     pub ended: usize,
     pub all: usize,
-    /// How long a burn-in has loaded the devices.
+    /// How long a burn-in is to load the devices, and how long it has.
+    pub load: Option<Duration>,
     pub loaded: Duration,
 }
 
@@ -35,12 +36,13 @@ pub struct Progress {
 pub fn run(jobs: &[TestJob], limits: &TestLimits, host_root: &Path, show: &dyn Fn(Progress)) -> Vec<Vec<TestResult>> {
     let mut rows: Vec<Vec<TestResult>> = vec![Vec::new(); jobs.len()];
     let all = jobs.iter().map(|job| job.tests().len()).sum();
+    let load = jobs.first().and_then(|job| job.thoroughness.load);
     let (deadline, mut load_began) = (Instant::now() + limits.total(), None::<Instant>);
     let cause = match process::spawn_supervisor(|pipe| supervisor::run(jobs, limits, host_root, &pipe)) {
         Err(error) => format!("could not start a process: {error}"),
         Ok(mut supervisor) => loop {
             let ended = rows.iter().flatten().filter(|row| row.test != Test::PeerCopy).count();
-            show(Progress { ended, all, loaded: load_began.map(|began| began.elapsed()).unwrap_or_default() });
+            show(Progress { ended, all, load, loaded: load_began.map(|began| began.elapsed()).unwrap_or_default() });
             match supervisor.lines.next(deadline.min(Instant::now() + TICK)) {
                 Line::Text(line) => match serde_json::from_slice(&line) {
                     Ok(Update::Row(position, row)) => row.put_among(&mut rows[position]),
@@ -62,6 +64,6 @@ pub fn run(jobs: &[TestJob], limits: &TestLimits, host_root: &Path, show: &dyn F
         rows.extend(TestResult::stopped_at(&job.device, &unanswered, TestError::failed(&cause, PROCESS_HINT)));
         rows.sort_by_key(|row| row.test);
     }
-    show(Progress { ended: all, all, loaded: Duration::ZERO });
+    show(Progress { ended: all, all, load, loaded: Duration::ZERO });
     rows
 }

@@ -13,13 +13,14 @@ use crate::device_test::result::TestResult;
 
 /// Rises only when a reader of the old format would misread the new one. Keys may be added within it.
 pub const FORMAT: u32 = 1;
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// In format 1 `format` comes first and `problems` last: released SQL knows a whole report by its two ends.
 #[derive(Serialize)]
 pub struct Report {
     pub format: u32,
     pub probe_version: &'static str,
-    /// The ids of the checks that this probe runs, so that newer SQL can tell which it does not.
+    /// The ids of the checks that this probe runs. The SQL of 0.3.0 reads this and the next.
     pub known_checks: Vec<&'static str>,
     /// The names of the requests that it answers.
     pub known_requests: Vec<&'static str>,
@@ -98,7 +99,7 @@ impl Report {
     pub fn empty(probed_at: SystemTime) -> Report {
         Report {
             format: FORMAT,
-            probe_version: env!("CARGO_PKG_VERSION"),
+            probe_version: VERSION,
             known_checks: Vec::new(),
             known_requests: Vec::new(),
             status: HostStatus::NoDevices,

@@ -5,12 +5,12 @@ use crate::model::bus_id::BusId;
 use crate::model::inventory::Kind;
 use crate::model::record::DeviceRecord;
 
-/// One entry of a setting that names a device on this host.
+/// A device that a setting or a burn-in names.
 #[derive(Clone, Debug)]
 pub struct NamedDevice {
     /// The whole entry, for messages.
     pub typed: String,
-    /// It ends in `@host`, so this very host should have the device.
+    /// This very host should have the device, as when the entry ends in `@host`.
     pub is_for_one_host: bool,
     pub key: DeviceKey,
 }

@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::definitions::{DEFINITIONS, TIMEOUT};
 use super::values::Values;
-use crate::request::NvidiaInterface;
+use crate::source::NvidiaInterface;
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Settings")]

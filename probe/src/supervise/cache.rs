@@ -26,7 +26,7 @@ use crate::worker::protocol::Plan;
 
 const RETRY_AFTER_MAX_ERRORS: Duration = Duration::from_secs(60);
 
-/// The last scan at one depth.
+/// The last scan of one kind.
 #[derive(Serialize, Deserialize)]
 struct Stored {
     key: String,
@@ -97,9 +97,20 @@ impl<'a> ScanCache<'a> {
         Some(self.folder.as_ref()?.join(format!("gpu_config.{}.{kind}", self.plan.family.name)))
     }
 
+    /// Requests that read the same of the driver share their scans.
     fn scan_path(&self) -> Option<PathBuf> {
-        let more = if self.plan.with_metrics { ".metrics" } else { "" };
-        self.path(&format!("{:?}{more}.{:?}.json", self.plan.depth, self.plan.interface).to_lowercase())
+        let request = self.plan.request;
+        let mut kind = String::from(if request.has_status() { "status" } else { "listing" });
+        for (part, is_read) in [
+            (".cuda", request.has_cuda_version()),
+            (".processes", request.has_processes()),
+            (".metrics", request.has_metrics()),
+        ] {
+            if is_read {
+                kind += part;
+            }
+        }
+        self.path(&format!("{kind}.{:?}.json", self.plan.interface).to_lowercase())
     }
 
     fn fences(&self) -> String {
@@ -176,7 +187,7 @@ impl<'a> ScanCache<'a> {
         }
     }
 
-    /// Lets later callers answer at once, at any depth, for as long as the worker lives.
+    /// Lets later callers answer at once, whatever they ask, for as long as the worker lives.
     pub fn mark_stuck(&self, scan: &FamilyScan, slots: Vec<u32>) {
         let Some((_, lock)) = &self.lock else { return };
         // Processes are private, and any caller may get this scan.

@@ -13,7 +13,7 @@ use crate::model::problem::{Failure, HostStatus};
 use crate::model::record::{DeviceProcess, DeviceRecord};
 use crate::model::scan::{DriverLink, FamilyScan};
 use crate::model::seen::Seen;
-use crate::request::NvidiaInterface;
+use crate::source::NvidiaInterface;
 use crate::worker;
 use crate::worker::protocol::{Attempt, Event, Plan, Sink};
 

@@ -22,7 +22,6 @@ use crate::model::signals::{Barrier, ClosedNode};
 use crate::os::nodes;
 use crate::os::sysfs;
 use crate::reading::PciDevice;
-use crate::request::Depth;
 
 struct Card<'a> {
     on_bus: Option<&'a PciDevice>,
@@ -84,15 +83,15 @@ fn read_card(plan: &Plan, sink: &Sink, slot: u32, cards: &[Card], record: &mut D
         sink.settle_without_health(slot, record);
         ras::read(root, folder, is_asleep, record);
     }
-    if let Some(PciDevice { folder, .. }) = card.on_bus.filter(|_| plan.with_metrics) {
+    if let Some(PciDevice { folder, .. }) = card.on_bus.filter(|_| plan.request.has_metrics()) {
         record.signals.part_number = sysfs::text(folder.join("product_number")).for_display();
         if !is_asleep {
             record.signals.numbers = metrics::read(folder);
         }
     }
-    if plan.depth >= Depth::Status {
+    if plan.request.has_status() {
         let processes = read_processes(root, card, record);
-        if plan.depth == Depth::Processes {
+        if plan.request.has_processes() {
             sink.send(Event::Processes { slot, processes });
         }
         for link in xgmi_links(card, cards) {

@@ -8,7 +8,7 @@ mod uvm;
 
 use super::protocol::{Plan, Sink};
 use crate::model::problem::{Failure, HostStatus};
-use crate::request::NvidiaInterface;
+use crate::source::NvidiaInterface;
 
 pub(super) fn read(plan: &Plan, sink: &Sink) {
     if sink.attempt.interface == NvidiaInterface::NvidiaSmi {

@@ -12,15 +12,15 @@ use crate::model::problem::Failure;
 use crate::model::record::{DeviceProcess, DeviceRecord};
 use crate::model::scan::{Driver, DriverLink};
 use crate::reading::PciDevice;
-use crate::request::{Depth, NvidiaInterface};
+use crate::request::Request;
 use crate::settings::Settings;
+use crate::source::NvidiaInterface;
 
 /// What to read of one family.
 pub struct Plan<'a> {
     pub family: &'static Family,
+    pub request: &'a Request,
     pub interface: NvidiaInterface,
-    pub depth: Depth,
-    pub with_metrics: bool,
     /// Of a scan that another caller has made.
     pub max_age: Duration,
     pub settings: &'a Settings,

@@ -19,7 +19,6 @@ use crate::model::sanitize::{clean, leading_number};
 use crate::model::seen::Seen;
 use crate::model::signals::Signals;
 use crate::os::sysfs;
-use crate::request::Depth;
 
 const CLASS: &str = "sys/class/rebellions";
 const TOOLS: [(&str, &str); 2] = [("rbln-smi", "-j"), ("rbln-stat", "--json")];
@@ -64,7 +63,7 @@ pub fn read(plan: &Plan, sink: &Sink) -> Result<(), Failure> {
     // Contexts belong to the host's list, so the first device carries them.
     if let (Some(contexts), Some(first)) = (contexts, records.first_mut()) {
         let processes = first.limit_processes(processes(listed, contexts));
-        if plan.depth == Depth::Processes {
+        if plan.request.has_processes() {
             sink.send(Event::Processes { slot: 0, processes });
         }
     }

@@ -12,14 +12,11 @@ DECLARE
 $command$;
     request record;
 BEGIN
-    FOR request IN
-        SELECT name, (SELECT string_agg('''' || a || '''', ' ') FROM unnest(argument || fallbacks::text[]) a) AS arguments
-        FROM gpu_config._requests()
-    LOOP
+    FOR request IN SELECT * FROM gpu_config._requests() LOOP
         EXECUTE format(
             $sql$CREATE EXTERNAL WEB TABLE gpu_config.%I (node_id int, failure text, output text, remedy text)
                  EXECUTE %L ON %s FORMAT 'TEXT' (ESCAPE 'OFF' NULL '' FILL MISSING FIELDS)$sql$,
-            gpu_config._probe_relation(request.name), btrim(replace(command, '@ARGUMENTS@', request.arguments), E'\n'),
+            gpu_config._probe_relation(request.name), btrim(replace(command, '@ARGUMENT@', request.argument), E'\n'),
             CASE WHEN gpu_config._has_no_segment() THEN 'MASTER' ELSE 'HOST' END);
     END LOOP;
 END $do$;

@@ -12,18 +12,9 @@ is_report() {
 }
 
 # The settings come from the segment's configuration file, where no SET can reach.
-ask() {
-    output=$("${GPHOME:+$GPHOME/bin/}gpu-probe" report --config "$GP_SEG_PG_CONF" --data-dir "$GP_SEG_DATADIR" \
-        "$@" 2>&1 </dev/null)
-    status=$?
-}
-
-# The request's argument, then those to try in turn on a probe that is too old to know it.
-set -- @ARGUMENTS@
-for argument; do
-    ask ${argument:+"$argument"}
-    case $status:$output in 2:*"unexpected argument '--"*) ;; *) break ;; esac
-done
+output=$("${GPHOME:+$GPHOME/bin/}gpu-probe" report --config "$GP_SEG_PG_CONF" --data-dir "$GP_SEG_DATADIR" \
+    @ARGUMENT@ 2>&1 </dev/null)
+status=$?
 export LC_ALL=C
 
 report=$output

@@ -76,10 +76,9 @@ END $$;
 CREATE FUNCTION gpu_config._worker_remedy(error text) RETURNS text LANGUAGE sql IMMUTABLE AS $$
 SELECT CASE WHEN error LIKE 'failed to connect%'
                 THEN 'Start the worker, or let this user in (pg_hba.conf). citus_check_cluster_node_health() tests each connection.'
-            WHEN error LIKE '%gpu_config._run_test_probe%' OR error LIKE '%--order=%'
-                THEN 'Its gpu_config is too old to test devices. Install the same version on every host, and run ALTER EXTENSION gpu_config UPDATE.'
-            WHEN error LIKE '%gpu_config%'
-                THEN 'Install the same version of gpu_config on the worker. Then run CREATE EXTENSION IF NOT EXISTS gpu_config on the coordinator.'
+            WHEN error LIKE '%gpu_config%' OR error LIKE '%--order=%'
+                THEN 'Install the new files of gpu_config on the worker. Then run CREATE EXTENSION IF NOT EXISTS gpu_config '
+                     'on the coordinator, or ALTER EXTENSION gpu_config UPDATE on a worker that has an older version.'
             ELSE 'Read the worker''s log, and run SELECT * FROM gpu_config.hosts there.' END
 $$;
 
@@ -108,30 +107,12 @@ BEGIN
     WHERE NOT success OR result <> '1';
 END $$;
 
--- A worker whose files are too old for the request says that its probe failed, and is asked with each fallback in turn.
 CREATE FUNCTION gpu_config._ask_workers(workers int[], argument text) RETURNS SETOF gpu_config._answer
-LANGUAGE plpgsql AS $$
-DECLARE
-    request text := CASE WHEN argument LIKE '--order=%' THEN 'burn-in'
-                         ELSE (SELECT r.name FROM gpu_config._requests() r WHERE r.argument = $2) END;
-    fallbacks text[] := (SELECT r.fallbacks FROM gpu_config._requests() r WHERE r.name = request);
-    too_old int[];
-    answer record;
-BEGIN
-    FOR answer IN SELECT * FROM gpu_config._run_on_workers(workers, 'SELECT ' || gpu_config._probe_call(argument)) LOOP
-        IF NOT answer.success THEN
-            RETURN NEXT gpu_config._worker_failure(answer.node_id, answer.result);
-        ELSIF fallbacks <> '{}' AND strpos(answer.result, '"status":"probe_failed"') > 0
-              AND gpu_config._lacks_request(gpu_config._parse_report(answer.result, NULL, NULL), request) THEN
-            too_old := too_old || answer.node_id;
-        ELSE
-            RETURN NEXT ROW(answer.node_id, NULL, answer.result, NULL)::gpu_config._answer;
-        END IF;
-    END LOOP;
-    IF too_old IS NOT NULL THEN
-        RETURN QUERY SELECT * FROM gpu_config._ask_workers(too_old, fallbacks[1]);
-    END IF;
-END $$;
+LANGUAGE sql AS $$
+SELECT CASE WHEN success THEN ROW(node_id, NULL, result, NULL)::gpu_config._answer
+            ELSE gpu_config._worker_failure(node_id, result) END
+FROM gpu_config._run_on_workers(workers, 'SELECT ' || gpu_config._probe_call(argument))
+$$;
 
 -- One node speaks for each host: its first worker, or else the coordinator. Any other worker only shows that it
 -- could have answered.

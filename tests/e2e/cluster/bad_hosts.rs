@@ -51,10 +51,9 @@ fn malformed_report_costs_only_its_host(cluster: &FiveHosts) {
     for edit in [
         r#"s/"status":"ok"/"status":"fine"/"#,
         r#"s/"status":"ok"/"status":null/"#,
-        r#"s/"devices":\[/&7,/"#,
-        r#"s/"device_index":0/"device_index":"zero"/"#,
-        r#"s/"memory_total_bytes":/&99999999999/"#,
-        r#"s/"probed_at":"/&x/"#,
+        r#"s/"devices":/"cards":/"#,
+        r#"s/"probed_at":"/&"/"#,
+        r#"s/"memory_total_bytes":/&0/"#,
         r#"s/Tesla/\\u0000/"#,
         r#"s/"name":/&,/"#,
     ] {
@@ -69,12 +68,31 @@ fn malformed_report_costs_only_its_host(cluster: &FiveHosts) {
 
 #[apply(case)]
 fn newer_probe_of_the_same_format_is_read(cluster: &FiveHosts) {
-    let with_more_keys =
-        r#"sed 's/"probe_version":"[^"]*"/"probe_version":"9.0.0","more":[1]/; s/"kind":/"more":{},&/g'"#;
-    cluster.replace_probe(1, &format!("{} \"$@\" | {with_more_keys}", built("gpu-probe").display()));
+    // Each of these keys looks like one that has a value of another type.
+    let more_keys = r#"s/"kind":/"pcie_slot":"A","recent_errors":[],"spare_watts":{"in_use":2,"values":null},&/g"#;
+    let devices = "SELECT * FROM gpu_config.devices ORDER BY uuid";
     let mut db = cluster.db();
-    assert_eq!(db.one("SELECT count(*) FROM gpu_config.devices WHERE status = 'ok'"), "14");
-    assert_eq!(db.warnings(), [""; 0]);
+    let expected = db.rows(devices);
+    for version in ["0.10.0", "10.0.0"] {
+        claim_version(cluster, version, more_keys);
+        assert_eq!(db.rows(devices), expected);
+        assert_has!(db.one("SELECT gpu_config.verify_strict()"), "devices 14");
+        assert_eq!(db.warnings(), [""; 0]);
+    }
+}
+
+/// Makes the probe of phoenix1 give this version, and edits its report further.
+fn claim_version(cluster: &FiveHosts, version: &str, edit: &str) {
+    let sed = format!(r#"sed 's/"probe_version":"[^"]*"/"probe_version":"{version}"/; {edit}'"#);
+    cluster.replace_probe(1, &format!("{} \"$@\" | {sed}", built("gpu-probe").display()));
+}
+
+#[apply(case)]
+fn older_probe_fails_its_host(cluster: &FiveHosts) {
+    for version in ["0.3.99", "0", "unknown"] {
+        claim_version(cluster, version, "");
+        assert_named(cluster, "probe_failed", &format!("gpu-probe {version} is too old"));
+    }
 }
 
 #[apply(case)]

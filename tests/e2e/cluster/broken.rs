@@ -110,18 +110,19 @@ fn missing_probe(cluster: &FiveHosts) {
 
 #[apply(case)]
 fn probe_of_each_earlier_release(cluster: &FiveHosts) {
-    let said = Said {
-        problems: &["phoenix1|incomplete_reading"],
-        host_status: "ok",
-        summary_ends: "In use/total: 0/20 (0.0%)",
-        changes: &[],
-        miss: None,
-        strict_miss: "too old",
-    };
+    let said = unread(&["phoenix1|host_unreadable"], "probe_failed", "is too old");
     for old_probe in release::ALL.map(release::probe) {
         cluster.reset();
         check(cluster, || cluster.replace_probe(1, &format!("exec {} \"$@\"", old_probe.display())), &said);
-        assert_eq!(cluster.db().listing("nvidia").len(), 20);
+        let mut db = cluster.db();
+        assert_eq!(db.listing("nvidia").len(), 16);
+        assert_has!(db.warnings().concat(), "phoenix1", "is too old", "Install the new files");
+        for view in ["devices", "links", "holders", "device_details", "fences", "metrics", "host_settings"] {
+            assert_eq!(db.rows(&format!("SELECT * FROM gpu_config.{view} WHERE hostname = 'phoenix1'")), [""; 0]);
+            assert_has!(db.warnings().concat(), "phoenix1", "Install the new files");
+        }
+        let checks = db.one("SELECT check_id, outcome, hint FROM gpu_config.checks WHERE hostname = 'phoenix1'");
+        assert_has!(checks, "host_unreadable|failed|Install the new files");
     }
 }
 

@@ -88,9 +88,9 @@ fn unread_or_too_old_host_fails_through_external_tables(cluster: &FiveHosts) {
     cluster.replace_probe(1, &format!("exec {} \"$@\"", release::probe(release::SECOND).display()));
     let mut db = cluster.db();
     db.rows("SELECT gpu_config.burn_in('burnt', '1s', '{phoenix0,phoenix1}')");
-    let of_hosts = db.rows("SELECT hostname, outcome, detail FROM burnt WHERE pci_bus_id IS NULL ORDER BY 1");
+    let of_hosts = db.rows("SELECT hostname, outcome, detail, hint FROM burnt WHERE pci_bus_id IS NULL ORDER BY 1");
     assert_has!(of_hosts[0], "phoenix0|failed|the host could not be read");
-    assert_has!(of_hosts[1], "phoenix1|failed|", "too old");
+    assert_has!(of_hosts[1], "phoenix1|failed|the host could not be read", "Install the new files");
 }
 
 #[apply(case)]

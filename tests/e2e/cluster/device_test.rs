@@ -22,12 +22,12 @@ fn each_device_of_each_host_has_its_rows(cluster: &FiveHosts) {
 }
 
 #[apply(case)]
-fn probe_of_the_first_release_is_named_as_too_old(cluster: &FiveHosts) {
-    cluster.replace_probe(1, &format!("exec {} \"$@\"", release::probe(release::FIRST).display()));
+fn host_with_an_old_probe_fails(cluster: &FiveHosts) {
+    cluster.replace_probe(1, &format!("exec {} \"$@\"", release::probe(release::THIRD).display()));
     let mut db = cluster.db();
     db.rows("SELECT gpu_config.test_devices('results')");
     let said = db.one("SELECT outcome, detail, hint FROM results WHERE hostname = 'phoenix1'");
-    assert_has!(said, "failed|", "Install");
+    assert_has!(said, "failed|", "gpu-probe 0.3.0 is too old", "Install the new files");
 }
 
 #[apply(case)]

@@ -7,7 +7,7 @@ use gpu_probe::checks;
 use gpu_probe::model::device::DeviceStatus;
 use gpu_probe::model::metric::Metric;
 use gpu_probe::model::problem::HostStatus;
-use gpu_probe::named_requests::NAMED_REQUESTS;
+use gpu_probe::request::Request;
 use harness::db::PUBLIC_OBJECTS;
 use harness::workspace::{built, repository, run};
 use serde_json::{Value, json};
@@ -63,7 +63,7 @@ fn matches_the_snapshot() {
     sorted.extend(Metric::VARIANTS.iter().map(|metric| format!("metric {metric}")));
     db.rows("CREATE EXTENSION gpu_history");
     sorted.extend(db.rows(HISTORY_OBJECTS));
-    for argument in NAMED_REQUESTS.iter().map(|request| request.argument).chain(["nvidia"]) {
+    for argument in Request::named().into_iter().map(|(_, argument, _)| argument).chain(["nvidia".into()]) {
         keys("json report", &host.report(&Vec::from_iter(argument.split_whitespace())), &mut sorted);
     }
     keys("json summary", &db.one("SELECT gpu_config.summary('json')").parse().unwrap(), &mut sorted);

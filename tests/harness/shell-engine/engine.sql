@@ -21,8 +21,7 @@ DECLARE
 BEGIN
     FOR request IN SELECT * FROM gpu_config._requests() LOOP
         EXECUTE format('CREATE VIEW gpu_config.%I AS SELECT *, NULL::text AS remedy FROM gpu_config._run_probe(%L)',
-                       gpu_config._probe_relation(request.name),
-                       (SELECT string_agg('''' || a || '''', ' ') FROM unnest(request.argument || request.fallbacks::text[]) a));
+                       gpu_config._probe_relation(request.name), request.argument);
     END LOOP;
 END $$;
 
@@ -47,5 +46,5 @@ $$;
 
 CREATE FUNCTION gpu_config._burn_in_query(burn_in_order json) RETURNS text LANGUAGE sql STABLE AS $$
 SELECT format('SELECT pg_catalog.array_agg(ROW(node_id, failure, output, NULL)::gpu_config._answer) FROM gpu_config._run_probe(%L)',
-              format('%L %L', '--order=' || burn_in_order::text, ''))
+              quote_literal('--order=' || burn_in_order::text))
 $$;

@@ -14,7 +14,7 @@ pub fn stage(pg_config: &Path) -> PathBuf {
 pub fn greenplum_command() -> String {
     std::fs::read_to_string(repository().join("sql/engines/greenplum/probe.sh"))
         .unwrap()
-        .replace("@ARGUMENTS@", "\"$@\"")
+        .replace("@ARGUMENT@", "\"$@\"")
 }
 
 /// `answers` is the program's script. The cluster has four primaries on each host.

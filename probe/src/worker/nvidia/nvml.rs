@@ -25,7 +25,6 @@ use crate::model::problem::Failure;
 use crate::model::record::DeviceRecord;
 use crate::model::sanitize::clean;
 use crate::model::scan::Driver;
-use crate::request::Depth;
 use crate::worker::parallel::{MustWait, read_fenced, read_unfenced};
 use crate::worker::protocol::{Event, Plan, Sink};
 
@@ -47,7 +46,7 @@ pub fn read(plan: &Plan, sink: &Sink, library: &Library) -> Result<(), Failure> 
             return;
         }
         read_gpu(plan, sink, slot, &gpu, began, &mut record);
-        if plan.depth >= Depth::Status
+        if plan.request.has_status()
             && record.answers()
             && library.count > 1
             && let Some(bus_id) = record.device.pci_bus_id
@@ -56,7 +55,7 @@ pub fn read(plan: &Plan, sink: &Sink, library: &Library) -> Result<(), Failure> 
         }
     };
     let fenced = read_unfenced(plan, sink, library.count as usize, &read_slot)?;
-    if plan.depth == Depth::Checks
+    if plan.request.has_cuda_version()
         && let Ok(number) = library.nvml.sys_cuda_driver_version()
     {
         let cuda_version = Some(format!("{}.{}", number / 1000, number % 1000 / 10));
@@ -103,7 +102,7 @@ fn read_gpu(plan: &Plan, sink: &Sink, slot: u32, gpu: &Gpu, began: Instant, reco
         }
         gpu.apply_errors(record);
     }
-    if plan.depth < Depth::Status || !record.answers() {
+    if !plan.request.has_status() || !record.answers() {
         return sink.settle(slot, record);
     }
     sink.settle_without_health(slot, record);
@@ -115,10 +114,10 @@ fn read_gpu(plan: &Plan, sink: &Sink, slot: u32, gpu: &Gpu, began: Instant, reco
         let processes = processes::read(gpu, &instances, record);
         gpu.apply_errors(record);
         sink.settle(slot, record);
-        if plan.depth == Depth::Processes {
+        if plan.request.has_processes() {
             sink.send(Event::Processes { slot, processes });
         }
-        if plan.with_metrics {
+        if plan.request.has_metrics() {
             record.signals.numbers = metrics::read(gpu, &record.signals);
             record.signals.part_number =
                 gpu.text(&gpu.handle, &gpu.symbols().nvmlDeviceGetBoardPartNumber).for_display();

@@ -17,7 +17,6 @@ use crate::model::problem::{Failure, HostStatus};
 use crate::model::record::DeviceRecord;
 use crate::model::scan::{Driver, DriverLink};
 use crate::model::seen::Seen;
-use crate::request::Depth;
 use crate::worker::parallel::send_all;
 use crate::worker::protocol::{Event, Plan, Sink};
 use crate::worker::tool;
@@ -59,7 +58,7 @@ pub(super) fn read(plan: &Plan, sink: &Sink) -> Result<(), Failure> {
         add(&program, &mut gpus);
         send(plan, sink, &gpus)?;
     }
-    if plan.depth >= Depth::Status && gpus.len() > 1 {
+    if plan.request.has_status() && gpus.len() > 1 {
         send_links(&program, sink, &gpus);
     }
     Ok(())
@@ -80,7 +79,7 @@ fn inventory_alone(program: &Path, failure: Failure) -> Result<query::Answer, Fa
 
 fn send(plan: &Plan, sink: &Sink, gpus: &[Gpu]) -> Result<(), Failure> {
     send_all(sink, &Vec::from_iter(gpus.iter().map(|gpu| &gpu.record)))?;
-    if plan.depth == Depth::Processes {
+    if plan.request.has_processes() {
         for (slot, gpu) in (0..).zip(gpus) {
             sink.send(Event::Processes { slot, processes: gpu.processes() });
         }

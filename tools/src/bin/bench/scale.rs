@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use gpu_probe::named_requests::{NAMED_REQUESTS, Privacy};
+use gpu_probe::request::Request;
 use harness::db::{Db, READERS};
 use harness::host::{Host, finish, gpus};
 use harness::server::{Server, pg_config};
@@ -25,8 +25,8 @@ fn cluster_with_probe(bin: &Path, probe: &Path, [hosts, devices, processes]: [us
         gpu["processes"] = (0..processes).map(|number| json!([4_000_000 + number, 1])).collect();
     }
     let (host, folder) = (Host::new(&scenario), new_folder());
-    let readings = NAMED_REQUESTS.iter().filter(|request| ![Privacy::Test, Privacy::BurnIn].contains(&request.privacy));
-    for request in readings.map(|request| request.argument).chain(["tensorflow", "nvidia"]) {
+    let readings = Request::named().into_iter().filter(|(.., request)| !matches!(request, Request::Test { .. }));
+    for request in readings.map(|(_, argument, _)| argument).chain(["tensorflow".into(), "nvidia".into()]) {
         let mut command = as_server_user(probe);
         command.arg("report").arg("--config").arg(host.conf_file()).args(request.split_whitespace());
         let report = finish(&mut command).stdout;

@@ -10,7 +10,7 @@ use std::io;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use gpu_probe::model::claim::{Claim, ClaimedDevice, Session};
-use gpu_probe::os::claim_book::Book;
+use gpu_probe::state::claims::Book;
 use gpu_probe::visibility::Environment;
 pub use offer::Demand;
 use offer::Offer;

@@ -5,9 +5,9 @@ use crate::checks::accepted::Accepted;
 use crate::device_test::launch::Progress;
 use crate::model::problem::Failure;
 use crate::model::report::Report;
-use crate::os::{counter_starts, failed_tests};
 use crate::request::Request;
 use crate::settings::{Flags, Settings};
+use crate::state::{counters, failed_tests};
 use crate::{device_test, read, supervise, visibility};
 
 /// Forks, so it must be called before any thread is started.
@@ -30,7 +30,7 @@ fn try_to_answer(request: &Request, flags: &Flags, show: &dyn Fn(Progress)) -> R
 
     if request.has_metrics() {
         let read_at = reading.families.iter().map(|family| family.scan.ended).min().unwrap_or_default();
-        counter_starts::fill_in(&mut report.metrics, read_at, data_dir, host_root);
+        counters::fill_in(&mut report.metrics, read_at, data_dir, host_root);
     }
     if let Request::Test { thoroughness, devices } = request {
         let tests = device_test::run_on(&judged, *thoroughness, devices, &settings, show)?;

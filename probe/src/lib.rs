@@ -14,6 +14,9 @@ pub mod visibility;
 pub mod os;
 pub mod settings;
 
+// Every file that the probe or the module writes.
+pub mod state;
+
 // Only in a worker process, as this code enters drivers.
 pub mod worker;
 

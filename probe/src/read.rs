@@ -12,11 +12,12 @@ use crate::model::clock;
 use crate::model::record::POWER_CYCLE;
 use crate::model::scan::FamilyScan;
 use crate::model::seen::Seen;
-use crate::os::{claim_book, container, failed_tests, host, kernel_log, pci, processes};
+use crate::os::{container, host, kernel_log, pci, processes};
 use crate::reading::{Bus, FamilyReading, HostFacts, Reading};
 use crate::request::Request;
 use crate::settings::Settings;
 use crate::source::Source;
+use crate::state::{claims, failed_tests};
 use crate::supervise::{self, Pending};
 use crate::worker::protocol::Plan;
 
@@ -58,7 +59,7 @@ pub fn host(request: &Request, settings: &Settings) -> (Reading, Vec<Pending>) {
     }
     if let Some(data_dir) = settings.data_dir.as_ref().filter(|_| request.has_status()) {
         // They only order a placement here. What hands out or tests a device opens the book itself.
-        reading.claims = claim_book::read(data_dir).unwrap_or_default();
+        reading.claims = claims::read(data_dir).unwrap_or_default();
     }
     reading.families.sort_by_key(|read| FAMILIES.iter().position(|family| family == read.family));
     (reading, supervisors)

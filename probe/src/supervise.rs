@@ -7,7 +7,6 @@
 //! A cancel kills `gpu-probe` alone. The supervisor has a session of its own, holds the family's
 //! lock, and outlives the worker, the only process that runs driver code. This file is the caller's side.
 
-mod cache;
 mod collector;
 pub mod keeper;
 pub mod lines;

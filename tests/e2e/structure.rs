@@ -95,7 +95,7 @@ fn importers(layers: &[&str], others: &[&str]) -> Vec<String> {
 
 #[apply(case)]
 fn judging_reads_nothing() {
-    assert_eq!(importers(&["assess", "checks"], &["os", "read", "supervise", "worker"]), [""; 0]);
+    assert_eq!(importers(&["assess", "checks"], &["os", "read", "state", "supervise", "worker"]), [""; 0]);
     assert_eq!(importers(&["settings"], &["checks"]), [""; 0]);
     assert_eq!(importers(&["collect"], &["read"]), ["collect"]);
     for (module, source) in probe_sources() {
@@ -103,6 +103,15 @@ fn judging_reads_nothing() {
         let reads = ["std::fs", "std::env", "nix::"].iter().any(|library| source.contains(library));
         assert!(!(is_judging && reads), "{module}");
     }
+}
+
+#[apply(case)]
+fn only_the_state_writes_files() {
+    let ways = ["OpenOptions", "File::create", "File::options", "fs::write", "fs::rename", "fs::remove_", "create_dir"];
+    let mut writers = probe_sources();
+    writers.retain(|_, source| ways.iter().any(|way| source.contains(way)));
+    // The last opens /dev/null.
+    assert_eq!(Vec::from_iter(writers.keys()), ["state::file", "state::scans", "supervise::process"]);
 }
 
 #[apply(case)]

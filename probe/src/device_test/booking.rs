@@ -10,7 +10,7 @@ use super::result::TestError;
 use crate::family::NVIDIA;
 use crate::model::claim::{Claim, ClaimedDevice};
 use crate::model::clock;
-use crate::os::claim_book::Book;
+use crate::state::claims::Book;
 
 /// Another writer takes about a millisecond.
 const PATIENCE: Duration = Duration::from_secs(5);

@@ -6,7 +6,8 @@ use super::choose::Candidate;
 use super::job::TestJob;
 use super::result::{TestOutcome, TestResult};
 use crate::model::failed_test::FailedTest;
-use crate::os::{failed_tests, host};
+use crate::os::host;
+use crate::state::failed_tests;
 
 /// `tested` has each job that ran, with its position among `devices` and `rows`.
 pub fn results(

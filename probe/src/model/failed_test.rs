@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::device_test::job::Thoroughness;
 
-/// An entry of the file that `os::failed_tests` keeps. Its keys are a stored format.
+/// An entry of the file that `state::failed_tests` keeps. Its keys are a stored format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FailedTest {
     /// The whole card's, as a MIG instance does not outlive a change of layout.

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::io::{PipeWriter, Write};
 use std::time::{Duration, Instant};
 
-use super::cache::{CacheDecision, ScanCache};
 use super::collector::Collector;
 use super::lines;
 use crate::model::problem::Failure;
 use crate::model::record::DeviceRecord;
 use crate::model::scan::FamilyScan;
+use crate::state::scans::{CacheDecision, ScanCache};
 use crate::worker::protocol::Plan;
 
 /// Lets a caller that waits on another's probe receive what that probe has at its own deadline.

@@ -244,8 +244,10 @@ fn root_leaves_nothing_in_a_servers_folder() {
     assert_eq!(finish(shared.command("--max-age 1h").uid(0)).code, 0);
     assert_eq!(fs::read_dir(&shared.state).unwrap().count(), 0);
 
-    // As release 0.1.0 left them.
-    for file in [shared.state.join("gpu_config.nvidia.lock"), shared.stored(), shared.stored().with_extension("tmp")] {
+    // As the probe of 0.1.0 left such files.
+    for file in
+        [shared.state.join("gpu_config.nvidia.lock"), shared.stored(), shared.state.join("gpu_config.nvidia.draft")]
+    {
         fs::write(&file, "").unwrap();
         fs::set_permissions(file, fs::Permissions::from_mode(0o600)).unwrap();
     }

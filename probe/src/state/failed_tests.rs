@@ -1,16 +1,17 @@
 //! The record of failed tests, in a server's data directory.
 
-use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{host, server_file};
+use super::file::{self, Lock};
 use crate::model::failed_test::FailedTest;
 use crate::model::seen::Seen;
+use crate::os::host;
 
 const FILE_NAME: &str = "gpu_config.failed_tests.json";
+const LOCK_NAME: &str = "gpu_config.failed_tests.lock";
 const FORMAT: u64 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -29,31 +30,30 @@ pub fn read(data_dir: Option<&Path>, host_root: &Path) -> Seen<Vec<FailedTest>> 
 
 /// A file that cannot be read is left as it is.
 pub fn change(data_dir: &Path, host_root: &Path, edit: impl FnOnce(&mut Vec<FailedTest>)) -> io::Result<()> {
-    let folder = server_file::lock(data_dir)?;
+    let lock = Lock::take(&data_dir.join(LOCK_NAME))?;
     let (mut failures, path) = (load(data_dir, host_root)?, data_dir.join(FILE_NAME));
     edit(&mut failures);
-    if !failures.is_empty() {
-        server_file::replace(&path, &serde_json::to_vec_pretty(&Record { format: FORMAT, failures })?, true)?;
-    } else if path.exists() {
-        fs::remove_file(path)?;
+    if failures.is_empty() {
+        lock.remove_durably(&path)
+    } else {
+        lock.replace_durably(&path, &Record { format: FORMAT, failures })
     }
-    folder.sync_all()
 }
 
 /// Only wrong results count beyond a reboot.
 fn load(data_dir: &Path, host_root: &Path) -> io::Result<Vec<FailedTest>> {
     let refuse = |why: String| io::Error::other(format!("{FILE_NAME} in the data directory {why}"));
-    let damaged =
-        |error: serde_json::Error| refuse(format!("is damaged ({error}); remove it, and test the GPUs again"));
-    let bytes = match fs::read(data_dir.join(FILE_NAME)) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-        bytes => bytes.map_err(|error| refuse(format!("cannot be read: {error}")))?,
+    let explain = |error: io::Error| match error.kind() {
+        ErrorKind::InvalidData => refuse(format!("is damaged ({error}); remove it, and test the GPUs again")),
+        _ => refuse(format!("cannot be read: {error}")),
     };
-    let json: serde_json::Value = serde_json::from_slice(&bytes).map_err(damaged)?;
+    let Some(json) = file::read::<serde_json::Value>(&data_dir.join(FILE_NAME)).map_err(explain)? else {
+        return Ok(Vec::new());
+    };
     if let Some(format) = json["format"].as_u64().filter(|&format| format != FORMAT) {
         return Err(refuse(format!("has the format {format}; install the release of gpu_config that wrote it")));
     }
-    let mut failures = Record::deserialize(json).map_err(damaged)?.failures;
+    let mut failures = Record::deserialize(json).map_err(|error| explain(error.into()))?.failures;
     let boot_id = host::boot_id(host_root);
     failures.retain(|failure| failure.is_wrong || failure.boot_id == boot_id);
     Ok(failures)

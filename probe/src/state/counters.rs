@@ -1,17 +1,18 @@
 //! When each counter began. No driver says so, so a server notes the last value, and sees when one has fallen.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use super::{host, server_file};
+use super::file::{self, Lock};
 use crate::model::clock;
 use crate::model::metric::{DeviceMetrics, MetricKind};
+use crate::os::host;
 
 const FILE_NAME: &str = "gpu_config.counters.json";
+const LOCK_NAME: &str = "gpu_config.counters.lock";
 
 #[derive(Default, Serialize, Deserialize)]
 struct Notes {
@@ -24,10 +25,10 @@ struct Notes {
 
 /// A counter that was never seen to fall began with the host. `read_at` is time since boot.
 pub fn fill_in(devices: &mut [DeviceMetrics], read_at: Duration, data_dir: Option<&Path>, host_root: &Path) {
-    let folder = data_dir.map(|data_dir| data_dir.join("pg_stat_tmp"));
-    let locked = folder.and_then(|folder| Some((server_file::lock(&folder).ok()?, folder.join(FILE_NAME))));
+    let folder = data_dir.map(file::temporary_folder);
+    let locked = folder.and_then(|folder| Some((Lock::take(&folder.join(LOCK_NAME)).ok()?, folder.join(FILE_NAME))));
     let boot_id = host::boot_id(host_root);
-    let kept = locked.as_ref().and_then(|(_, path)| serde_json::from_slice::<Notes>(&fs::read(path).ok()?).ok());
+    let kept = locked.as_ref().and_then(|(_, path)| file::read::<Notes>(path).ok()?);
     let mut notes = kept.filter(|notes| notes.boot_id == boot_id).unwrap_or(Notes { boot_id, ..Notes::default() });
     // Another caller's reading may have overtaken this one.
     let is_newest = read_at >= notes.read_at;
@@ -45,9 +46,9 @@ pub fn fill_in(devices: &mut [DeviceMetrics], read_at: Duration, data_dir: Optio
             (*last, counter.since) = (counter.value, *since);
         }
     }
-    if let Some((_lock, path)) = locked.filter(|_| is_newest) {
+    if let Some((lock, path)) = locked.filter(|_| is_newest) {
         notes.read_at = read_at;
         // Without the notes, a fall still shows in the values themselves.
-        let _ = server_file::replace(&path, &serde_json::to_vec(&notes).unwrap_or_default(), false);
+        let _ = lock.replace(&path, &notes);
     }
 }

@@ -5,21 +5,21 @@
 //! all the devices that it is stuck in are fenced, the next caller goes on to a second lock, and leaves them alone.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, OpenOptions, TryLockError};
-use std::io::{self, ErrorKind, Write};
-use std::os::fd::{AsRawFd, RawFd};
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::fd::RawFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use nix::unistd::geteuid;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::lines::json_line;
+use super::file::{self, Lock};
 use crate::model::clock::since_boot;
 use crate::model::problem::{Failure, HostStatus};
 use crate::model::record::DeviceRecord;
+use crate::model::report::VERSION;
 use crate::model::scan::FamilyScan;
 use crate::os::sysfs;
 use crate::worker::protocol::Plan;
@@ -59,16 +59,11 @@ pub struct ScanCache<'a> {
     key: String,
     /// None, if this caller shares nothing.
     folder: Option<PathBuf>,
-    /// The one that this caller has taken, with its number.
-    lock: Option<(usize, File)>,
-}
-
-fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {
-    serde_json::from_slice(&fs::read(path).ok()?).ok()
+    lock: Option<Lock>,
 }
 
 fn shared_folder(plan: &Plan) -> Option<PathBuf> {
-    let folder = plan.settings.data_dir.as_ref()?.join("pg_stat_tmp");
+    let folder = file::temporary_folder(plan.settings.data_dir.as_ref()?);
     // Root would leave files that the server cannot open, and sees more than the server's user does.
     if geteuid().is_root() && folder.metadata().ok()?.uid() != 0 { None } else { Some(folder) }
 }
@@ -118,7 +113,8 @@ impl<'a> ScanCache<'a> {
     }
 
     fn last(&self) -> Option<Stored> {
-        load(&self.scan_path()?).filter(|last: &Stored| last.key == self.key && last.fences == self.fences())
+        let last: Stored = file::read(&self.scan_path()?).ok()??;
+        (last.key == self.key && last.fences == self.fences()).then_some(last)
     }
 
     /// Takes a lock if one is free.
@@ -130,14 +126,16 @@ impl<'a> ScanCache<'a> {
     fn take_lock(&mut self) -> CacheDecision {
         let mut left_alone = BTreeMap::new();
         for number in 0.. {
-            let path = self.path(&if number == 0 { "lock".into() } else { format!("{number}.lock") });
-            let Some((lock, path)) = path.and_then(|path| Some((private_file(&path).ok()?, path))) else { break };
-            if !matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) {
-                self.lock = Some((number, lock));
+            let Some(path) = self.path(&if number == 0 { "lock".into() } else { format!("{number}.lock") }) else {
+                break;
+            };
+            let Ok(taken) = try_lock(&path) else { break };
+            if taken.is_some() {
+                self.lock = taken;
                 self.clear_stuck();
                 break;
             }
-            let Some(Stuck { key, scan, slots }) = load(&path) else { return CacheDecision::Wait };
+            let Ok(Some(Stuck { key, scan, slots })) = file::read(&path) else { return CacheDecision::Wait };
             let record = |slot: u32| scan.records.get(slot as usize);
             if !slots.is_empty()
                 && slots.iter().all(|&slot| self.plan.is_fenced(slot, scan.records.len(), record(slot)))
@@ -171,52 +169,40 @@ impl<'a> ScanCache<'a> {
     }
 
     pub fn lock_descriptor(&self) -> Option<RawFd> {
-        self.lock.as_ref().map(|(_, lock)| lock.as_raw_fd())
+        self.lock.as_ref().map(Lock::descriptor)
     }
 
     pub fn store(&self, scan: &FamilyScan, is_failure: bool) {
-        let (Some(path), Some((lock_number, _))) = (self.scan_path(), &self.lock) else { return };
+        let (Some(path), Some(lock)) = (self.scan_path(), &self.lock) else { return };
         let mut failures_in_a_row = 0;
         if is_failure {
             failures_in_a_row = self.last().map_or(0, |last| last.failures_in_a_row).saturating_add(1);
         }
         let stored = Stored { key: self.key.clone(), fences: self.fences(), failures_in_a_row, scan: scan.clone() };
-        let draft = path.with_extension(if *lock_number == 0 { "tmp".into() } else { format!("{lock_number}.tmp") });
-        if replace(&path, &draft, &json_line(&stored)).is_err() {
-            let _ = fs::remove_file(draft);
-        }
+        let _ = lock.replace(&path, &stored);
     }
 
     /// Lets later callers answer at once, whatever they ask, for as long as the worker lives.
     pub fn mark_stuck(&self, scan: &FamilyScan, slots: Vec<u32>) {
-        let Some((_, lock)) = &self.lock else { return };
+        let Some(lock) = &self.lock else { return };
         // Processes are private, and any caller may get this scan.
         let scan = FamilyScan { processes: Vec::new(), ..scan.clone() };
-        let _ = lock.write_all_at(&json_line(&Stuck { key: self.key.clone(), scan, slots }), 0);
+        let _ = lock.leave_note(&Stuck { key: self.key.clone(), scan, slots });
     }
 
     pub fn clear_stuck(&self) {
-        if let Some((_, lock)) = &self.lock
-            && lock.metadata().is_ok_and(|file| file.len() > 0)
-        {
-            let _ = lock.set_len(0);
+        if let Some(lock) = &self.lock {
+            let _ = lock.clear_note();
         }
     }
 }
 
-/// Through a draft, so that no reader sees half of it.
-fn replace(path: &Path, draft: &Path, contents: &[u8]) -> io::Result<()> {
-    let mut file = private_file(draft)?;
-    file.set_len(0)?;
-    file.write_all(contents)?;
-    fs::rename(draft, path)
-}
-
-fn private_file(path: &Path) -> io::Result<File> {
-    let open = || OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(path);
-    match open() {
+fn try_lock(path: &Path) -> io::Result<Option<Lock>> {
+    match Lock::try_take(path) {
         // Another user has left it in the server's folder.
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => fs::remove_file(path).and_then(|()| open()),
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            fs::remove_file(path).and_then(|()| Lock::try_take(path))
+        }
         outcome => outcome,
     }
 }
@@ -227,5 +213,5 @@ fn key(plan: &Plan) -> String {
     let boot = sysfs::text("/proc/sys/kernel/random/boot_id");
     let search_paths = ["PATH", "LD_LIBRARY_PATH"].map(std::env::var_os);
     let paths = (&settings.nvml_path, &settings.nvidia_smi_path, &settings.host_root);
-    format!("{:?}", (env!("CARGO_PKG_VERSION"), boot, plan.interface, settings.timeout, paths, search_paths))
+    format!("{:?}", (VERSION, boot, plan.interface, settings.timeout, paths, search_paths))
 }

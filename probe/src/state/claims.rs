@@ -5,40 +5,37 @@
 //! closing any descriptor of the file frees them too, so a process must have only one `Book`, and dropping that ends
 //! its claim.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 
-use super::server_file;
+use super::file::{self, Lock};
 use crate::family::FAMILIES;
 use crate::model::claim::Claim;
 
-const FOLDER: &str = "pg_stat_tmp";
-const LOCKS: &str = "gpu_config.claims.lock";
 const LIST: &str = "gpu_config.claims.json";
+const TICKETS: &str = "gpu_config.claims.lock";
+const WRITER_LOCK: &str = "gpu_config.claims.writer.lock";
 
-/// The byte that a writer locks. Tickets start after it.
-const PEN: u64 = 0;
+const FIRST_TICKET: u64 = 1;
 const MOST_TICKETS: u64 = 1 << 48;
 
 pub struct Book {
     folder: PathBuf,
-    locks: File,
+    tickets: File,
     /// The kernel does not show a process its own locks.
     own_ticket: Option<u64>,
 }
 
 /// The claims, for a process that has no `Book`.
 pub fn read(data_dir: &Path) -> io::Result<Vec<Claim>> {
-    let folder = data_dir.join(FOLDER);
-    match File::open(folder.join(LOCKS)) {
+    let folder = file::temporary_folder(data_dir);
+    match File::open(folder.join(TICKETS)) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        locks => Book { folder, locks: locks?, own_ticket: None }.claims(),
+        tickets => Book { folder, tickets: tickets?, own_ticket: None }.claims(),
     }
 }
 
@@ -55,14 +52,8 @@ fn range(kind: i32, start: u64, length: u64) -> libc::flock {
 
 impl Book {
     pub fn open(data_dir: &Path) -> io::Result<Book> {
-        let folder = data_dir.join(FOLDER);
-        let locks = match server_file::create(&folder.join(LOCKS)) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                OpenOptions::new().read(true).write(true).custom_flags(libc::O_NOFOLLOW).open(folder.join(LOCKS))?
-            }
-            created => created?,
-        };
-        Ok(Book { folder, locks, own_ticket: None })
+        let folder = file::temporary_folder(data_dir);
+        Ok(Book { tickets: file::open_or_create(&folder.join(TICKETS))?, folder, own_ticket: None })
     }
 
     /// This process's own is among them.
@@ -77,12 +68,29 @@ impl Book {
         pause: impl Fn() -> io::Result<()>,
         decide: impl FnOnce(&Book, &[Claim]) -> io::Result<Option<Claim>>,
     ) -> io::Result<()> {
-        while !self.try_lock(PEN)? {
-            pause()?;
+        let writer = loop {
+            match Lock::try_take(&self.folder.join(WRITER_LOCK))? {
+                Some(writer) => break writer,
+                None => pause()?,
+            }
+        };
+        let entries = self.entries()?;
+        let next_ticket = entries.iter().map(|claim| claim.ticket + 1).max().unwrap_or(FIRST_TICKET);
+        let mut claims = self.living(entries)?;
+        claims.retain(|claim| Some(claim.ticket) != self.own_ticket);
+        let Some(own) = decide(self, &claims)? else { return Ok(()) };
+
+        let ticket = self.own_ticket.unwrap_or(next_ticket);
+        if self.is_locked(ticket, 1)? {
+            return Err(io::Error::other(format!("{LIST} lacks a claim that is still held")));
         }
-        let outcome = self.write_with_pen(decide);
-        self.unlock(PEN, 1);
-        outcome
+        let place_in_queue = queue_of(&own.family) + ticket;
+        let queue_lock = if own.is_waiting() { libc::F_WRLCK } else { libc::F_UNLCK };
+        claims.push(Claim { ticket, ..own });
+        writer.replace(&self.folder.join(LIST), &claims)?;
+        self.set_lock(libc::F_WRLCK, ticket)?;
+        self.own_ticket = Some(ticket);
+        self.set_lock(queue_lock, place_in_queue)
     }
 
     /// Of those that wait for this family, whether any came before this process.
@@ -90,34 +98,16 @@ impl Book {
         self.is_locked(queue_of(family), self.own_ticket.unwrap_or(MOST_TICKETS))
     }
 
-    fn write_with_pen(&mut self, decide: impl FnOnce(&Book, &[Claim]) -> io::Result<Option<Claim>>) -> io::Result<()> {
-        let entries = self.entries()?;
-        let next_ticket = entries.iter().map(|claim| claim.ticket).max().unwrap_or(PEN) + 1;
-        let mut claims = self.living(entries)?;
-        claims.retain(|claim| Some(claim.ticket) != self.own_ticket);
-        let Some(mut own) = decide(self, &claims)? else { return Ok(()) };
-
-        own.ticket = *self.own_ticket.get_or_insert(next_ticket);
-        let (place_in_queue, is_waiting) = (queue_of(&own.family) + own.ticket, own.is_waiting());
-        if !self.try_lock(own.ticket)? || (is_waiting && !self.try_lock(place_in_queue)?) {
-            return Err(io::Error::other(format!("{LIST} lacks a claim that is still held")));
-        }
-        claims.push(own);
-        server_file::replace(&self.folder.join(LIST), &serde_json::to_vec(&claims)?, false)?;
-        if !is_waiting {
-            self.unlock(place_in_queue, 1);
-        }
-        Ok(())
-    }
-
     /// Also those that have ended.
     fn entries(&self) -> io::Result<Vec<Claim>> {
-        let read = || -> io::Result<Vec<Claim>> { Ok(serde_json::from_slice(&fs::read(self.folder.join(LIST))?)?) };
-        match read() {
-            // A crash may leave anything there, but no lock. A first writer takes its lock before it has written.
-            Err(_) if !self.is_locked(PEN + 1, 0)? || self.is_locked(PEN, 1)? => Ok(Vec::new()),
-            Err(_) => read(),
-            entries => entries,
+        // A ticket is locked only after its entry is written, so the list must be there if one was locked before.
+        let is_any_held = self.is_locked(FIRST_TICKET, 0)?;
+        match file::read(&self.folder.join(LIST)) {
+            Ok(Some(entries)) => Ok(entries),
+            // A crash may leave anything there, but no lock.
+            _ if !is_any_held => Ok(Vec::new()),
+            Ok(None) => Err(io::Error::other(format!("{LIST} is gone, and a claim is still held"))),
+            Err(error) => Err(error),
         }
     }
 
@@ -133,18 +123,12 @@ impl Book {
 
     fn is_locked(&self, start: u64, length: u64) -> io::Result<bool> {
         let mut found = range(libc::F_WRLCK, start, length);
-        fcntl(&self.locks, FcntlArg::F_GETLK(&mut found))?;
+        fcntl(&self.tickets, FcntlArg::F_GETLK(&mut found))?;
         Ok(i32::from(found.l_type) != libc::F_UNLCK)
     }
 
-    fn try_lock(&self, byte: u64) -> io::Result<bool> {
-        match fcntl(&self.locks, FcntlArg::F_SETLK(&range(libc::F_WRLCK, byte, 1))) {
-            Err(Errno::EACCES | Errno::EAGAIN) => Ok(false),
-            outcome => Ok(outcome.map(|_| true)?),
-        }
-    }
-
-    fn unlock(&self, start: u64, length: u64) {
-        let _ = fcntl(&self.locks, FcntlArg::F_SETLK(&range(libc::F_UNLCK, start, length)));
+    fn set_lock(&self, kind: i32, byte: u64) -> io::Result<()> {
+        fcntl(&self.tickets, FcntlArg::F_SETLK(&range(kind, byte, 1)))?;
+        Ok(())
     }
 }

@@ -13,7 +13,7 @@ use gpu_probe::model::claim::{Claim, ClaimedDevice, Session};
 use gpu_probe::state::claims::Book;
 use gpu_probe::visibility::Environment;
 pub use offer::Demand;
-use offer::Offer;
+use offer::{Offer, selector};
 use pgrx::{check_for_interrupts, pg_sys};
 use serde_json::json;
 
@@ -88,7 +88,7 @@ fn same_again(held: Held, demand: &Demand, server: Environment) -> Result<Vec<St
         return refuse("and has started CUDA with another value");
     }
     let offer = Offer::read(demand, server, false)?;
-    if !held.selectors.iter().all(|selector| offer.large_enough(demand).any(|unit| unit.selector() == selector)) {
+    if !held.selectors.iter().all(|own| offer.large_enough(demand).any(|device| selector(device) == own)) {
         return refuse("which is now fenced or faulty, or is too small");
     }
     Ok(held.selectors)
@@ -130,19 +130,19 @@ fn attempt(offer: &Offer, demand: &Demand, began: SystemTime, may_wait: bool) ->
     let decide = |book: &Book, others: &[Claim]| {
         attempt.is_first = !book.is_anyone_ahead(demand.family.name)?;
         attempt.others = others.to_vec();
-        let units = if attempt.is_first { choose::best(offer, demand, others) } else { Vec::new() };
-        attempt.selectors = units.iter().map(|unit| unit.selector().into()).collect();
+        let chosen = if attempt.is_first { choose::best(offer, demand, others) } else { Vec::new() };
+        attempt.selectors = chosen.iter().map(|device| selector(device).into()).collect();
         let own = Claim {
             ticket: 0,
             family: demand.family.name.into(),
             pid: std::process::id(),
             session: Some(session),
-            devices: units
+            devices: chosen
                 .iter()
-                .map(|unit| ClaimedDevice { selector: unit.selector().into(), uuid: unit.uuid.clone() })
+                .map(|device| ClaimedDevice { selector: selector(device).into(), uuid: device.inventory.uuid.clone() })
                 .collect(),
             memory_bytes: demand.memory_bytes,
-            since: if units.is_empty() { began } else { SystemTime::now() },
+            since: if chosen.is_empty() { began } else { SystemTime::now() },
         };
         Ok((may_wait || !own.is_waiting()).then_some(own))
     };

@@ -3,7 +3,7 @@
 use gpu_probe::family::Family;
 use gpu_probe::model::device::Device;
 use gpu_probe::model::problem::{Failure, HostStatus};
-use gpu_probe::model::report::{FORMAT, Process, VERSION};
+use gpu_probe::model::report::{FORMAT, Link, Process, VERSION};
 use gpu_probe::visibility::{self, Environment, SERVER_VALUES};
 use serde::Deserialize;
 
@@ -17,22 +17,12 @@ pub struct Listing {
     pub devices: Vec<Device>,
     pub processes: Vec<Process>,
     pub links: Vec<Link>,
-    /// The whole report.
-    #[serde(skip)]
-    pub json: String,
 }
 
 #[derive(Deserialize)]
 struct Cause {
     detail: String,
     hint: String,
-}
-
-#[derive(Deserialize)]
-pub struct Link {
-    pub pci_bus_id: String,
-    pub peer_pci_bus_id: String,
-    pub link: Option<String>,
 }
 
 pub fn read(family: &Family, server: Environment, call: probe::Call) -> Result<Listing, Failure> {
@@ -43,7 +33,7 @@ pub fn read(family: &Family, server: Environment, call: probe::Call) -> Result<L
     let has_family = listing.devices.iter().any(|device| device.inventory.family == family.name && device.works());
     let is_only_another_missing = listing.status == HostStatus::DriverNotLoaded && has_family;
     if listing.status.was_read() || is_only_another_missing {
-        return Ok(Listing { json, ..listing });
+        return Ok(listing);
     }
     let Some(cause) = listing.problems.first() else { return Err(Failure::probe_failed("the probe gave no cause")) };
     Err(Failure::new(listing.status, ascii(&cause.detail), &ascii(&cause.hint)))

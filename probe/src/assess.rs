@@ -12,6 +12,7 @@ pub mod permissions;
 mod policy;
 pub mod reconcile;
 mod report;
+mod units;
 
 pub use judged_host::Caller;
 use judged_host::{JudgedFamily, JudgedHost};

@@ -40,11 +40,8 @@ DECLARE
     chosen gpu_config._host_report[] := gpu_config._filter_hosts(snapshot, wanted);
     cards gpu_config._card[] := gpu_config._cards_with_key(chosen, gpu_config._device_key(device));
 BEGIN
-    IF cardinality(chosen) = 0 THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = format('unknown host "%s"', left(host, 100)),
-            HINT = format('Valid hosts are %s.', (SELECT string_agg(hostname, ', ') FROM unnest(snapshot)));
-    ELSIF cardinality(cards) > 1 THEN
+    PERFORM gpu_config._require_hosts(wanted, ARRAY(SELECT hostname FROM unnest(snapshot)));
+    IF cardinality(cards) > 1 THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('device "%s" is ambiguous: it is on %s', left(device, 100),
                              (SELECT string_agg(hostname, ', ') FROM unnest(cards))),

@@ -3,41 +3,15 @@ CREATE TYPE gpu_config._host_row AS (
     devices_in_use numeric, devices_unhealthy integer, mode text, driver_version text, cpu text, memory_bytes bigint,
     probed_at timestamptz, probe_ms integer);
 
--- Of whole devices. "working", "unhealthy" and "has_partitions" go by the allowed ones.
-CREATE FUNCTION gpu_config._count_devices(report jsonb, OUT total integer, OUT allowed integer, OUT answering integer,
-    OUT working integer, OUT unhealthy integer, OUT in_use numeric, OUT has_partitions boolean)
-LANGUAGE sql STABLE AS $$
-WITH device AS (
-    -- A device and its partitions share a "card".
-    SELECT *, coalesce(CASE kind WHEN 'partition' THEN parent_uuid ELSE uuid END, pci_bus_id) AS card
-    FROM jsonb_to_recordset(report -> 'devices')
-        AS d (kind text, uuid text, parent_uuid text, pci_bus_id text, status text, allowed boolean, in_use boolean)
-), with_partitions AS (
-    SELECT *, gpu_config._works(status) AS works,
-           avg(CASE kind WHEN 'partition' THEN in_use::int END) OVER (PARTITION BY card) AS share_of_partitions_in_use
-    FROM device
-)
-SELECT count(*) FILTER (WHERE kind <> 'partition')::int,
-       count(*) FILTER (WHERE kind <> 'partition' AND allowed)::int,
-       count(*) FILTER (WHERE kind <> 'partition' AND works)::int,
-       count(*) FILTER (WHERE kind <> 'partition' AND works AND allowed)::int,
-       count(*) FILTER (WHERE kind <> 'partition' AND status <> 'ok' AND allowed)::int,
-       CASE WHEN bool_or(works AND in_use IS NULL) THEN NULL
-            ELSE coalesce(sum(coalesce(share_of_partitions_in_use, in_use::int)) FILTER (WHERE kind <> 'partition'), 0)
-            END,
-       coalesce(bool_or(kind = 'partition' AND allowed), false)
-FROM with_partitions
-$$;
-
 CREATE FUNCTION gpu_config._host_row_of(host gpu_config._host_report) RETURNS gpu_config._host_row
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     report jsonb := host.report;
-    counts record;
+    counts jsonb := host.report -> 'counts';
+    allowed integer := counts ->> 'listed_and_allowed';
     was_read boolean := gpu_config._was_read(host.report ->> 'status');
     result gpu_config._host_row;
 BEGIN
-    counts := gpu_config._count_devices(report);
     result.hostname := host.hostname;
     result.address := host.address;
     result.role := host.role;
@@ -65,14 +39,14 @@ BEGIN
     END IF;
 
     -- On a host that could not be read, a count of 0 would only mean "not known".
-    IF was_read OR counts.total > 0 THEN
-        result.devices := counts.total;
-        result.devices_unhealthy := counts.unhealthy;
+    IF was_read OR (counts -> 'listed') <> '0' THEN
+        result.devices := counts ->> 'listed';
+        result.devices_unhealthy := counts ->> 'unhealthy';
     END IF;
-    IF was_read OR counts.answering > 0 THEN
-        result.devices_in_use := gpu_config._trim_scale(round(counts.in_use, 2));
-        result.mode := CASE WHEN counts.allowed = 0 THEN 'none'
-                            WHEN result.segments > counts.allowed OR counts.has_partitions THEN 'share'
+    IF was_read OR (counts -> 'answering') <> '0' THEN
+        result.devices_in_use := gpu_config._trim_scale(round((counts ->> 'held')::numeric, 2));
+        result.mode := CASE WHEN allowed = 0 THEN 'none'
+                            WHEN result.segments > allowed OR (counts -> 'has_partitions') = 'true' THEN 'share'
                             WHEN (report -> 'has_fabric') = 'true' THEN 'topology'
                             ELSE 'exclusive' END;
     END IF;

@@ -98,16 +98,12 @@ DECLARE
     style text := coalesce(gpu_config._normalize(format), 'table');
     known text[] := ARRAY(SELECT DISTINCT hostname COLLATE "C" FROM gpu_config._nodes ORDER BY 1);
     local_hostname text := (SELECT min(hostname) FROM gpu_config._nodes WHERE is_local);
-    unknown text[] := gpu_config._unknown_hosts(gpu_config._resolve_hosts(hosts, coalesce(local_hostname, 'localhost')), known);
 BEGIN
     IF style NOT IN ('table', 'json', 'yaml') THEN
         RAISE invalid_parameter_value USING
             MESSAGE = 'unknown format "' || left(format, 100) || '"', HINT = 'Valid formats are table, json and yaml.';
-    ELSIF unknown <> '{}' OR hosts = '{}' THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = coalesce('unknown host "' || left(unknown[1], 100) || '"', 'the list of hosts is empty'),
-            HINT = 'Valid hosts are ' || array_to_string(known, ', ') || '.';
     END IF;
+    PERFORM gpu_config._require_hosts(gpu_config._resolve_hosts(hosts, coalesce(local_hostname, 'localhost')), known);
     RETURN style;
 END $$;
 

@@ -5,15 +5,9 @@
 CREATE FUNCTION gpu_config._hosts_to_burn_in(typed text[], nodes json) RETURNS text[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
     all_hosts gpu_config._host_report[] := gpu_config._assemble_snapshot(nodes, '{}');
-    known text[] := ARRAY(SELECT hostname FROM unnest(all_hosts));
     wanted text[] := gpu_config._resolve_hosts(typed, gpu_config._local_hostname(all_hosts));
-    unknown text := (gpu_config._unknown_hosts(wanted, known))[1];
 BEGIN
-    IF unknown IS NOT NULL OR cardinality(typed) = 0 THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = coalesce('unknown host "' || left(unknown, 100) || '"', 'the list of hosts is empty'),
-            HINT = format('Valid hosts are %s.', array_to_string(known, ', '));
-    END IF;
+    PERFORM gpu_config._require_hosts(wanted, ARRAY(SELECT hostname FROM unnest(all_hosts)));
     RETURN CASE WHEN typed IS NOT NULL THEN ARRAY(SELECT hostname FROM unnest(gpu_config._filter_hosts(all_hosts, wanted))) END;
 END $$;
 

@@ -23,3 +23,15 @@ CREATE FUNCTION gpu_config._unknown_hosts(wanted text[], known text[]) RETURNS t
 SELECT ARRAY(SELECT coalesce(w, 'NULL') FROM unnest(wanted) w
              WHERE w IS NULL OR gpu_config._normalize(w) NOT IN (SELECT gpu_config._normalize(k) FROM unnest(known) k))
 $$;
+
+-- NULL stands for all hosts.
+CREATE FUNCTION gpu_config._require_hosts(wanted text[], known text[]) RETURNS void LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    unknown text := (gpu_config._unknown_hosts(wanted, known))[1];
+BEGIN
+    IF unknown IS NOT NULL OR cardinality(wanted) = 0 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = coalesce('unknown host "' || left(unknown, 100) || '"', 'the list of hosts is empty'),
+            HINT = format('Valid hosts are %s.', array_to_string(known, ', '));
+    END IF;
+END $$;

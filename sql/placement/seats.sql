@@ -42,26 +42,23 @@ CREATE TYPE gpu_config._seat AS (pool text, rank bigint, key text);
 -- a fraction was asked for: then the held and the impaired ones wait until the others are full.
 CREATE FUNCTION gpu_config._shared_seats(units gpu_config._unit[], turns integer, fills_up boolean)
 RETURNS SETOF gpu_config._seat LANGUAGE sql STABLE AS $$
-SELECT hostname, row_number() OVER (PARTITION BY hostname ORDER BY fills_up::int * reluctance, turn, reluctance, place), key
-FROM (SELECT hostname, key, place, gpu_config._reluctance(u) AS reluctance,
-             generate_series(1, CASE WHEN is_exclusive THEN 1 ELSE turns END) AS turn
-      FROM unnest(units) u) offered
+SELECT hostname, row_number() OVER (PARTITION BY hostname ORDER BY fills_up::int * tier, turn, tier, place), key
+FROM (SELECT hostname, key, place, tier, generate_series(1, CASE WHEN is_exclusive THEN 1 ELSE turns END) AS turn
+      FROM unnest(units)) offered
 $$;
 
--- Seats of several units. CUDA takes one compute instance of each GPU instance. Whole GPUs and partitions are never
--- mixed, as CUDA allows that only from driver 570.
+-- Seats of several units. The units of a seat have the same bundle_key, and no two share their memory.
 CREATE FUNCTION gpu_config._wide_seats(units gpu_config._unit[], width integer) RETURNS SETOF gpu_config._seat
 LANGUAGE sql STABLE AS $$
 WITH candidate AS (
-    SELECT DISTINCT ON (memory_key) hostname, key, place, is_partition, gpu_config._reluctance(u) AS reluctance
-    FROM unnest(units) u WHERE combines ORDER BY memory_key, reluctance, place
+    SELECT DISTINCT ON (memory_key) hostname, key, place, bundle_key, tier FROM unnest(units) ORDER BY memory_key, tier, place
 ), bundled AS (
-    SELECT *, (row_number() OVER (PARTITION BY hostname, is_partition ORDER BY reluctance, place) - 1) / width AS bundle
+    SELECT *, (row_number() OVER (PARTITION BY hostname, bundle_key ORDER BY tier, place) - 1) / width AS bundle
     FROM candidate
 ), whole AS (
     SELECT hostname, array_agg(key) AS keys,
-           row_number() OVER (PARTITION BY hostname ORDER BY max(reluctance), min(place)) AS rank
-    FROM bundled GROUP BY hostname, is_partition, bundle HAVING count(*) = width
+           row_number() OVER (PARTITION BY hostname ORDER BY max(tier), min(place)) AS rank
+    FROM bundled GROUP BY hostname, bundle_key, bundle HAVING count(*) = width
 )
 SELECT hostname, rank, unnest(keys) FROM whole
 $$;

@@ -58,16 +58,13 @@ SELECT check_id, hostname, trait <> usual,
 FROM compared
 $$;
 
--- A lost or fenced card still counts, also once it is pulled, and has a problem of its own. A host that takes no work needs no device,
--- and one that has just what the DBA expects of it is as it should be.
+-- A fenced card still counts once it is pulled. A host that takes no work needs no device, and one that has just what
+-- the DBA expects of it is as it should be.
 CREATE FUNCTION gpu_config._device_counts(snapshot gpu_config._host_report[]) RETURNS SETOF gpu_config._verdict
 LANGUAGE sql STABLE AS $$
 WITH host AS (
     SELECT hostname, (report #>> '{policy,expected_devices}')::bigint AS expected,
-           (SELECT count(*)
-            FROM jsonb_to_recordset(report -> 'devices') AS d (kind text, status text, allowed boolean, is_fenced boolean)
-            WHERE kind <> 'partition' AND (gpu_config._works(status) OR allowed OR is_fenced))
-           + coalesce((report #>> '{policy,absent_fenced_devices}')::int, 0) AS present
+           (report #>> '{counts,present}')::int + (report #>> '{policy,absent_fenced_devices}')::int AS present
     FROM unnest(snapshot) WHERE gpu_config._was_read(report ->> 'status') AND nodes @> '[{"takes_work": true}]'
     -- Or whole reports would go through the sorts below.
     OFFSET 0

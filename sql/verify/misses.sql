@@ -39,8 +39,7 @@ CREATE TYPE gpu_config._tally AS (hostname text, status text, is_unread boolean,
 CREATE FUNCTION gpu_config._tallies(snapshot gpu_config._host_report[]) RETURNS SETOF gpu_config._tally
 LANGUAGE sql STABLE AS $$
 SELECT hostname, report ->> 'status', gpu_config._is_unread(report), nodes @> '[{"takes_work": true}]',
-       (SELECT count(*) FROM jsonb_to_recordset(report -> 'devices') AS d (kind text, status text, allowed boolean)
-        WHERE kind <> 'partition' AND allowed AND gpu_config._works(status))
+       (report #>> '{counts,working}')::bigint
 FROM unnest(snapshot)
 $$;
 

@@ -3,34 +3,34 @@
 use std::collections::{BTreeMap, HashMap};
 
 use gpu_probe::model::claim::Claim;
+use gpu_probe::model::device::{Device, Fitness};
 
-use super::offer::{Demand, GIB, Offer, Unit};
+use super::offer::{Demand, GIB, Offer};
 use crate::error::Error;
 
 /// From the nearest to the farthest. NVLinks come before all of them, the more the nearer.
 const PATHS: [&str; 6] = ["XGMI", "PIX", "PXB", "PHB", "NODE", "SYS"];
 const MOST_NVLINKS: usize = 100;
 
-/// A unit that has room.
+/// A device that has room.
 struct Candidate<'a> {
-    unit: &'a Unit,
+    device: &'a Device,
     load: u64,
 }
 
 /// All that the demand asks for, or none.
-pub fn best<'a>(offer: &'a Offer, demand: &Demand, claims: &[Claim]) -> Vec<&'a Unit> {
-    let with_room = |unit| Some(Candidate { unit, load: offer.load(unit, demand, claims)? });
+pub fn best<'a>(offer: &'a Offer, demand: &Demand, claims: &[Claim]) -> Vec<&'a Device> {
+    let with_room = |device| Some(Candidate { device, load: offer.load(device, demand, claims)? });
     best_set(offer, demand, offer.large_enough(demand).filter_map(with_room).collect())
 }
 
-/// Grows a set from each candidate in turn, and takes the one with the fewest impaired units, then the best links,
+/// Grows a set from each candidate in turn, and takes the one with the fewest impaired devices, then the best links,
 /// then the least load.
-fn best_set<'a>(offer: &Offer, demand: &Demand, mut candidates: Vec<Candidate<'a>>) -> Vec<&'a Unit> {
-    candidates.retain(|candidate| demand.devices == 1 || candidate.unit.combines);
+fn best_set<'a>(offer: &Offer, demand: &Demand, candidates: Vec<Candidate<'a>>) -> Vec<&'a Device> {
     let distances = distances(offer, &candidates);
     let sets = (0..candidates.len()).filter_map(|first| grow(first, demand.devices, &candidates, &distances));
     let rank = |set: &Vec<usize>| {
-        let impaired = set.iter().filter(|&&member| candidates[member].unit.is_last).count();
+        let impaired = set.iter().filter(|&&member| candidates[member].device.fitness == Fitness::Last).count();
         let between: Vec<usize> = set
             .iter()
             .flat_map(|&one| set.iter().map(move |&other| (one, other)))
@@ -41,27 +41,24 @@ fn best_set<'a>(offer: &Offer, demand: &Demand, mut candidates: Vec<Candidate<'a
     };
     let mut set = sets.min_by_key(rank).unwrap_or_default();
     set.sort();
-    set.into_iter().map(|member| candidates[member].unit).collect()
+    set.into_iter().map(|member| candidates[member].device).collect()
 }
 
-/// Adds the nearest candidate until the set is full. As in placement, whole devices and partitions are never mixed,
-/// and no two share their memory.
+/// Adds the nearest candidate that can go to the same process, until the set is full.
 fn grow(first: usize, size: usize, candidates: &[Candidate], distances: &[Vec<usize>]) -> Option<Vec<usize>> {
-    let is_of_its_kind = |&other: &usize| candidates[other].unit.is_partition == candidates[first].unit.is_partition;
-    let mut left: Vec<usize> = (0..candidates.len()).filter(is_of_its_kind).collect();
+    let is_of_its_bundle =
+        |&other: &usize| candidates[other].device.unit.bundle_key == candidates[first].device.unit.bundle_key;
+    let mut left: Vec<usize> = (0..candidates.len()).filter(is_of_its_bundle).collect();
     let mut to_the_set = vec![0; candidates.len()];
     let mut set = vec![first];
     while set.len() < size {
         let newest = set[set.len() - 1];
-        left.retain(|&other| candidates[other].unit.memory_key != candidates[newest].unit.memory_key);
+        left.retain(|&other| !candidates[other].device.shares_memory_with(candidates[newest].device));
         for &other in &left {
             to_the_set[other] += distances[newest][other];
         }
-        set.push(
-            *left
-                .iter()
-                .min_by_key(|&&other| (candidates[other].unit.is_last, to_the_set[other], candidates[other].load))?,
-        );
+        let rank = |&&other: &&usize| (candidates[other].device.fitness, to_the_set[other], candidates[other].load);
+        set.push(*left.iter().min_by_key(rank)?);
     }
     Some(set)
 }
@@ -70,11 +67,11 @@ fn grow(first: usize, size: usize, candidates: &[Candidate], distances: &[Vec<us
 fn distances(offer: &Offer, candidates: &[Candidate]) -> Vec<Vec<usize>> {
     let mut paths = HashMap::new();
     for link in &offer.listing.links {
-        let (one, other) = (Some(&link.pci_bus_id), Some(&link.peer_pci_bus_id));
+        let (one, other) = (Some(link.pci_bus_id), Some(link.peer_pci_bus_id));
         paths.extend([(one, other), (other, one)].map(|ends| (ends, link.link.as_deref().unwrap_or_default())));
     }
     let between = |one: &Candidate, other: &Candidate| {
-        let ends = (one.unit.pci_bus_id.as_ref(), other.unit.pci_bus_id.as_ref());
+        let ends = (one.device.inventory.pci_bus_id, other.device.inventory.pci_bus_id);
         if ends.0 == ends.1 { 0 } else { distance(paths.get(&ends).unwrap_or(&"")) }
     };
     candidates.iter().map(|one| candidates.iter().map(|other| between(one, other)).collect()).collect()
@@ -89,18 +86,17 @@ fn distance(path: &str) -> usize {
 
 /// Fails if no wait could help.
 pub fn require_possible(offer: &Offer, demand: &Demand) -> Result<(), Error> {
-    let if_all_were_free = offer.large_enough(demand).map(|unit| Candidate { unit, load: 0 }).collect();
+    let if_all_were_free = offer.large_enough(demand).map(|device| Candidate { device, load: 0 }).collect();
     if !best_set(offer, demand, if_all_were_free).is_empty() {
         return Ok(());
     }
-    let usable: Vec<&Unit> = offer.units.iter().filter(|unit| unit.refusal.is_none()).collect();
-    let mut why = format!("this host has {} usable devices", usable.len());
-    if let Some(bytes) = usable.iter().filter_map(|unit| unit.total_bytes).max() {
+    let mut why = format!("this host has {} usable devices", offer.usable().count());
+    if let Some(bytes) = offer.usable().filter_map(|device| device.inventory.memory_total_bytes).max() {
         why += &format!(", the largest with {:.1} GiB", bytes as f64 / GIB);
     }
-    let mut skipped: BTreeMap<&str, usize> = BTreeMap::new();
-    for refusal in offer.units.iter().filter_map(|unit| unit.refusal.as_deref()) {
-        *skipped.entry(refusal).or_default() += 1;
+    let mut skipped: BTreeMap<String, usize> = BTreeMap::new();
+    for refusal in offer.listing.devices.iter().filter_map(|device| device.unit.refusal) {
+        *skipped.entry(refusal.to_string()).or_default() += 1;
     }
     for (refusal, count) in skipped {
         why += &format!("; {count} {refusal}");
@@ -111,11 +107,11 @@ pub fn require_possible(offer: &Offer, demand: &Demand) -> Result<(), Error> {
 }
 
 pub fn no_room(offer: &Offer, demand: &Demand, claims: &[Claim]) -> Error {
-    let units: Vec<&Unit> = offer.large_enough(demand).collect();
-    let with_room = units.iter().filter(|unit| offer.load(unit, demand, claims).is_some()).count();
+    let suitable: Vec<&Device> = offer.large_enough(demand).collect();
+    let with_room = suitable.iter().filter(|device| offer.load(device, demand, claims).is_some()).count();
     let mut why = format!(
         "{with_room} of this host's {} suitable devices had room, as the others are claimed or in use",
-        units.len()
+        suitable.len()
     );
     let waiters = claims.iter().filter(|claim| claim.is_waiting() && claim.family == demand.family.name).count();
     if waiters > 0 {

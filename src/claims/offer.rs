@@ -4,18 +4,16 @@ use std::fmt;
 
 use gpu_probe::family::Family;
 use gpu_probe::model::claim::Claim;
-use gpu_probe::model::problem::Failure;
+use gpu_probe::model::device::Device;
+use gpu_probe::model::memory_use::IDLE_BYTES;
 use gpu_probe::visibility::Environment;
-use pgrx::{Spi, pg_sys};
-use serde::Deserialize;
+use pgrx::pg_sys;
 
 use crate::error::Error;
 use crate::listing::{self, Listing};
 use crate::probe;
 
 pub const GIB: f64 = (1 << 30) as f64;
-/// An idle driver shows a few MiB as used.
-const IDLE_BYTES: u64 = 64 << 20;
 
 pub struct Demand {
     pub family: &'static Family,
@@ -31,76 +29,56 @@ impl fmt::Display for Demand {
     }
 }
 
-/// A row of `gpu_config._units`, which has the rules that claims share with placement.
-#[derive(Deserialize)]
-pub struct Unit {
-    pub uuid: Option<String>,
-    selector: Option<String>,
-    pub pci_bus_id: Option<String>,
-    pub refusal: Option<String>,
-    pub is_last: bool,
-    pub is_exclusive: bool,
-    pub is_held: bool,
-    pub combines: bool,
-    pub is_partition: bool,
-    pub memory_key: String,
-    pub total_bytes: Option<u64>,
-    used_bytes: Option<u64>,
-}
-
-impl Unit {
-    /// One that has none has a refusal.
-    pub fn selector(&self) -> &str {
-        self.selector.as_deref().unwrap_or_default()
-    }
-}
-
 pub struct Offer {
-    pub units: Vec<Unit>,
+    /// Its devices are those of the demand's family.
     pub listing: Listing,
     /// Tells this server's backends from those of another on the host.
     port: u16,
+}
+
+/// One that has none has a refusal.
+pub fn selector(device: &Device) -> &str {
+    device.selector.as_deref().unwrap_or_default()
 }
 
 impl Offer {
     pub fn read(demand: &Demand, server: Environment, is_fresh: bool) -> Result<Offer, Error> {
         let arguments: &[&str] = if demand.devices > 1 { &["--processes", "--links"] } else { &["--processes"] };
         let call = probe::Call { arguments, is_fresh, ..Default::default() };
-        let listing = listing::read(demand.family, server, call).map_err(Error::ClaimUnread)?;
-        let values = [listing.json.as_str().into(), demand.family.name.into()];
-        // Not through `get_one`, which would take a transaction id, and so fail on a standby.
-        let json: Option<String> = Spi::connect(|spi| {
-            spi.select("SELECT gpu_config._units_to_claim($1, $2)", Some(1), &values)?.first().get_one()
-        })
-        .unwrap_or_default();
-        let units = serde_json::from_str(&json.unwrap_or_default());
-        let units = units.map_err(|error| Error::ClaimUnread(Failure::probe_failed(error.to_string())))?;
+        let mut listing = listing::read(demand.family, server, call).map_err(Error::ClaimUnread)?;
+        listing.devices.retain(|device| device.inventory.family == demand.family.name);
         // SAFETY: set once, before any backend starts.
-        Ok(Offer { units, listing, port: unsafe { pg_sys::PostPortNumber } as u16 })
+        Ok(Offer { listing, port: unsafe { pg_sys::PostPortNumber } as u16 })
     }
 
     pub fn has_processes(&self) -> bool {
-        self.units.iter().any(|unit| unit.is_held || unit.used_bytes > Some(IDLE_BYTES))
+        let has_some = |device: &Device| device.unit.is_held || device.inventory.memory_used_bytes > Some(IDLE_BYTES);
+        self.listing.devices.iter().any(has_some)
+    }
+
+    pub fn usable(&self) -> impl Iterator<Item = &Device> {
+        self.listing.devices.iter().filter(|device| device.unit.refusal.is_none())
     }
 
     /// Those that could serve the demand if nothing else were on them.
-    pub fn large_enough(&self, demand: &Demand) -> impl Iterator<Item = &Unit> {
-        self.units.iter().filter(|unit| unit.refusal.is_none() && unit.total_bytes >= demand.memory_bytes)
+    pub fn large_enough(&self, demand: &Demand) -> impl Iterator<Item = &Device> {
+        self.usable().filter(|device| device.inventory.memory_total_bytes >= demand.memory_bytes)
     }
 
-    /// How many bytes of the unit's memory are spoken for, or None if it has no room for the demand.
-    pub fn load(&self, unit: &Unit, demand: &Demand, claims: &[Claim]) -> Option<u64> {
-        let sharers: Vec<&Unit> = self.units.iter().filter(|other| other.memory_key == unit.memory_key).collect();
-        let is_on_it = |claim: &&Claim| sharers.iter().any(|sharer| claim.holds(demand.family.name, sharer.selector()));
+    /// How many bytes of the device's memory are spoken for, or None if it has no room for the demand.
+    pub fn load(&self, device: &Device, demand: &Demand, claims: &[Claim]) -> Option<u64> {
+        let sharers: Vec<&Device> =
+            self.listing.devices.iter().filter(|other| other.shares_memory_with(device)).collect();
+        let is_on_it = |claim: &&Claim| sharers.iter().any(|sharer| claim.holds(demand.family.name, selector(sharer)));
         let claims: Vec<&Claim> = claims.iter().filter(is_on_it).collect();
-        let is_free = claims.is_empty() && !sharers.iter().any(|sharer| sharer.is_held);
+        let is_free = claims.is_empty() && !sharers.iter().any(|sharer| sharer.unit.is_held);
         let Some(wanted) = demand.memory_bytes else { return is_free.then_some(0) };
-        if unit.is_exclusive && !is_free {
+        if device.is_exclusive && !is_free {
             return None;
         }
 
         // A claim counts for what it has asked for or what it has taken, whichever is more.
-        let mut of_others = self.bytes_held(&sharers, None).max(unit.used_bytes.unwrap_or(0));
+        let mut of_others = self.bytes_held(&sharers, None).max(device.inventory.memory_used_bytes.unwrap_or(0));
         let mut load = 0_u64;
         for claim in claims {
             let taken = self.bytes_held(&sharers, Some(claim.pid));
@@ -110,14 +88,15 @@ impl Offer {
         if of_others > IDLE_BYTES {
             load = load.saturating_add(of_others);
         }
-        (load.saturating_add(wanted) <= unit.total_bytes?).then_some(load)
+        (load.saturating_add(wanted) <= device.inventory.memory_total_bytes?).then_some(load)
     }
 
     /// By the processes of one backend, or by all.
-    fn bytes_held(&self, units: &[&Unit], backend_pid: Option<u32>) -> u64 {
+    fn bytes_held(&self, devices: &[&Device], backend_pid: Option<u32>) -> u64 {
         let mut bytes = 0_u64;
         for process in &self.listing.processes {
-            let is_on_them = process.uuid.is_some() && units.iter().any(|unit| unit.uuid == process.uuid);
+            let is_on_them =
+                process.uuid.is_some() && devices.iter().any(|device| device.inventory.uuid == process.uuid);
             let own_backend = process.backend.as_ref().filter(|backend| backend.port == self.port);
             if is_on_them && (backend_pid.is_none() || backend_pid == own_backend.map(|backend| backend.pid)) {
                 bytes = bytes.saturating_add(process.memory_used_bytes.unwrap_or(0));

@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use std::time::SystemTime;
 
 use super::judged_host::{Caller, JudgedFamily, JudgedHost};
-use super::{details, fences, links, metrics, policy};
+use super::{details, fences, links, metrics, policy, units};
 use crate::checks::host_rows::result_of_failure;
 use crate::checks::{self, Rule};
 use crate::family::NVIDIA;
+use crate::model::claim::Claim;
 use crate::model::clock;
+use crate::model::counts::Counts;
 use crate::model::device::Device;
 use crate::model::problem::{CheckResult, Effect, Failure, HostStatus, Problem, ResultGroup};
 use crate::model::report::{FamilyDriver, Report};
@@ -51,7 +53,7 @@ pub fn report(host: &JudgedHost, caller: &Caller) -> Report {
         is_artificial: caller.settings.artificial_devices > 0 && !host.families.is_empty(),
         probe_ms: scans().map(|scan| scan.took.as_millis()).max().unwrap_or(0),
         drivers: host.families.iter().filter_map(driver).collect(),
-        devices: host.families.iter().flat_map(|family| rows(family, request)).collect(),
+        devices: host.families.iter().flat_map(|family| rows(family, request, &host.reading.claims)).collect(),
         descriptions: host.families.iter().flat_map(|family| family.descriptions.clone()).collect(),
         has_fabric: scans().flat_map(|scan| &scan.links).any(links::is_fabric),
         links: if matches!(request, Request::Status { links: true, .. }) { links::between(host) } else { Vec::new() },
@@ -60,11 +62,7 @@ pub fn report(host: &JudgedHost, caller: &Caller) -> Report {
         problems: problems(host),
         ..begin(scans().map(|scan| scan.started_at).min().unwrap_or(host.reading.began_at))
     };
-    for device in &mut report.devices {
-        let is_claimed =
-            |selector: &str| host.reading.claims.iter().any(|claim| claim.holds(&device.inventory.family, selector));
-        device.is_claimed = device.selector.as_deref().is_some_and(is_claimed);
-    }
+    report.counts = Counts::of(&report.devices);
     match request {
         Request::Fences => {
             report.policy.fences = fences::list(host, caller.settings, host.status);
@@ -109,7 +107,7 @@ fn driver(family: &JudgedFamily) -> Option<FamilyDriver> {
 }
 
 /// Each device, followed by its partitions.
-fn rows(family: &JudgedFamily, request: &Request) -> Vec<Device> {
+fn rows(family: &JudgedFamily, request: &Request, claims: &[Claim]) -> Vec<Device> {
     let cuda_version = family.read.scan.driver.as_ref().and_then(|driver| driver.cuda_version.as_ref());
     let mut rows = Vec::new();
     for device in &family.devices {
@@ -117,6 +115,10 @@ fn rows(family: &JudgedFamily, request: &Request) -> Vec<Device> {
         let cuda_version = cuda_version.filter(|_| is_listed_by_driver && request.has_cuda_version()).cloned();
         rows.push(device.row(request.has_status().then(|| details::of(&device.record.signals, cuda_version))));
         rows.extend(device.partitions.iter().map(|partition| partition.row(None)));
+    }
+    let takes_several_partitions = driver(family).is_none_or(|driver| driver.takes_several_partitions);
+    for row in &mut rows {
+        row.unit = units::of(row, takes_several_partitions, claims);
     }
     rows
 }

@@ -11,6 +11,7 @@ use crate::model::claim::Claim;
 use crate::model::device::DeviceStatus;
 use crate::model::inventory::Inventory;
 use crate::model::judged::{Explanation, JudgedDevice, Permission};
+use crate::model::memory_use;
 use crate::model::problem::{Failure, HostStatus};
 use crate::model::seen::Seen;
 use crate::os::pci;
@@ -187,9 +188,8 @@ impl<'a> Candidate<'a> {
     }
 }
 
-/// A container is not shown the processes of others, but their memory gives them away. An idle driver takes a few
-/// percent.
 fn much_memory_used(device: &JudgedDevice) -> Option<String> {
-    let (used, total) = (device.record.device.memory_used_bytes?, device.record.device.known_memory_bytes()?);
-    (used > total / 10).then(|| format!("{} of its {} MiB are in use", used >> 20, total >> 20))
+    let inventory = &device.record.device;
+    let (used, total) = (inventory.memory_used_bytes?, inventory.memory_total_bytes?);
+    memory_use::may_show_a_job(inventory).then(|| format!("{} of its {} MiB are in use", used >> 20, total >> 20))
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::inventory::Inventory;
 use super::signals::ComputeMode;
+use super::unit::Unit;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -59,9 +60,8 @@ pub struct Device {
     pub fitness: Fitness,
     /// Only one process at a time can use it.
     pub is_exclusive: bool,
-    /// A session of this server has claimed it, or a test runs on it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_claimed: bool,
+    #[serde(flatten)]
+    pub unit: Unit,
     pub status: DeviceStatus,
     /// For an unavailable device it ends in the remedy, as the view `devices` has no column for that.
     pub detail: Option<String>,
@@ -95,5 +95,10 @@ pub struct Details {
 impl Device {
     pub fn works(&self) -> bool {
         self.status.works()
+    }
+
+    /// Of two devices of one report. Each shares its memory with itself.
+    pub fn shares_memory_with(&self, other: &Device) -> bool {
+        std::ptr::eq(self, other) || (self.unit.memory_key.is_some() && self.unit.memory_key == other.unit.memory_key)
     }
 }

@@ -5,6 +5,7 @@ use super::device::{Details, Device, DeviceStatus, Fitness};
 use super::problem::CheckResult;
 use super::record::DeviceRecord;
 use super::sanitize::clean;
+use super::unit::Unit;
 
 #[derive(Clone)]
 pub struct JudgedDevice<'a> {
@@ -115,7 +116,7 @@ impl<'a> JudgedDevice<'a> {
         states.map(|states| states.contains(&true))
     }
 
-    /// Its entry of the report.
+    /// Its entry of the report, but for `unit`, which takes the whole host.
     pub fn row(&self, details: Option<Details>) -> Device {
         let explanation = self.health.explanation().or_else(|| self.visibility.doubt.clone());
         let (cause, hint) = explanation.map(|Explanation { cause, hint }| (cause, hint)).unzip();
@@ -137,7 +138,7 @@ impl<'a> JudgedDevice<'a> {
             is_fenced: self.permission == Permission::Fenced,
             fitness: self.health.fitness,
             is_exclusive: self.health.is_exclusive,
-            is_claimed: false,
+            unit: Unit::default(),
             status: self.health.status,
             detail,
             cause,

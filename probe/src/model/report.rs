@@ -5,6 +5,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::bus_id::BusId;
+use super::counts::Counts;
 use super::device::Device;
 use super::metric::DeviceMetrics;
 use super::policy::{Policy, UsedSetting};
@@ -36,6 +37,7 @@ pub struct Report {
     pub host_key: Option<String>,
     pub drivers: Vec<FamilyDriver>,
     pub devices: Vec<Device>,
+    pub counts: Counts,
     pub descriptions: Vec<String>,
     /// Whether any devices are linked by NVLink or XGMI.
     pub has_fabric: bool,
@@ -64,7 +66,7 @@ pub struct FamilyDriver {
     pub takes_several_partitions: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Link {
     pub uuid: Option<String>,
     pub peer_uuid: Option<String>,
@@ -111,6 +113,7 @@ impl Report {
             host_key: None,
             drivers: Vec::new(),
             devices: Vec::new(),
+            counts: Counts::of(&[]),
             descriptions: Vec::new(),
             has_fabric: false,
             links: Vec::new(),

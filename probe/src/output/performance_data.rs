@@ -6,20 +6,16 @@ use crate::model::problem::Severity;
 use crate::model::report::Report;
 
 pub fn render(report: &Report, devices: &[&Device]) -> String {
-    let mut figures = vec![of_host(report, devices)];
+    let mut figures = vec![of_host(report)];
     figures.extend(of_devices(devices));
     figures.join(" ")
 }
 
-fn of_host(report: &Report, devices: &[&Device]) -> String {
+fn of_host(report: &Report) -> String {
     let count = |severity: Severity| report.problems.iter().filter(|problem| problem.severity == severity).count();
     let (errors, warnings) = (count(Severity::Error), count(Severity::Warning));
     // `U` is the guidelines' word for a value that could not be found out.
-    let working = if report.status.was_read() {
-        devices.iter().filter(|device| device.allowed && device.works()).count().to_string()
-    } else {
-        "U".into()
-    };
+    let working = if report.status.was_read() { report.counts.working.to_string() } else { "U".into() };
     let seconds = report.probe_ms as f64 / 1000.0;
     format!("working={working};;;0 errors={errors};;0;0 warnings={warnings};0;;0 time={seconds}s;;;0")
 }

@@ -9,14 +9,6 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'release_devices_wrapper';
 CREATE OR REPLACE FUNCTION gpu_config._own_claims() RETURNS text
 LANGUAGE c AS 'MODULE_PATHNAME', 'own_claims_wrapper';
 
--- The module calls this with its own report, under the path of claim_devices.
-CREATE FUNCTION gpu_config._units_to_claim(report text, family text) RETURNS text LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    host gpu_config._host_report := ROW('localhost', NULL, NULL, NULL, gpu_config._parse_report(report, NULL, NULL));
-BEGIN
-    RETURN (SELECT coalesce(json_agg(u), '[]') FROM gpu_config._units(ARRAY[host], family) u);
-END $$;
-
 CREATE OR REPLACE FUNCTION gpu_config.claim_devices(
     devices integer DEFAULT 1, memory_gib numeric DEFAULT NULL, wait interval DEFAULT '0', family text DEFAULT 'nvidia')
 RETURNS text[] LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$

@@ -1,0 +1,41 @@
+//! The rules that claims share with placement. The report has their results, so the module and the SQL only read them.
+
+use crate::model::claim::Claim;
+use crate::model::device::{Device, Fitness};
+use crate::model::inventory::Kind;
+use crate::model::memory_use;
+use crate::model::unit::{Refusal, Unit};
+
+pub fn of(device: &Device, takes_several_partitions: bool, claims: &[Claim]) -> Unit {
+    let inventory = &device.inventory;
+    let is_claimed = |selector: &str| claims.iter().any(|claim| claim.holds(&inventory.family, selector));
+    let gpu_instance = inventory.parent_uuid.as_ref().zip(inventory.gpu_instance);
+    Unit {
+        refusal: refusal(device),
+        is_held: device.in_use == Some(true) || memory_use::shows_a_job(inventory),
+        is_claimed: device.selector.as_deref().is_some_and(is_claimed),
+        memory_key: gpu_instance.map(|(card, number)| format!("{card} {number}")),
+        // Whole GPUs and partitions are never mixed, as CUDA allows that only from driver 570.
+        bundle_key: match inventory.kind {
+            Kind::Partition if takes_several_partitions => Some("partitions".into()),
+            Kind::Partition => device.selector.clone(),
+            _ => None,
+        },
+    }
+}
+
+fn refusal(device: &Device) -> Option<Refusal> {
+    if device.is_fenced {
+        Some(Refusal::Fenced)
+    } else if !device.allowed {
+        Some(Refusal::NotAllowed)
+    } else if device.fitness == Fitness::Unfit {
+        Some(Refusal::Faulty)
+    } else if device.selector.is_none() {
+        Some(Refusal::NotSelectable)
+    } else if device.is_hidden {
+        Some(Refusal::Hidden)
+    } else {
+        None
+    }
+}

@@ -5,6 +5,15 @@
 -- show the same facts there. So each row below names those objects, and the new one goes only to the roles that may
 -- use all of them. An object with several rows goes to the roles that any row admits.
 
+-- A view checks EXECUTE against whoever reads it, so its helpers need grants too. One in SQL that runs with its caller's
+-- rights shows only what the caller could read without it. The inner ones, which have no path of their own, serve all
+-- views. So whoever could execute those before an update gets the new helpers, and a REVOKE of all functions holds.
+CREATE FUNCTION gpu_config._helpers() RETURNS TABLE (name text, is_earlier_inner_one boolean) LANGUAGE sql STABLE AS $$
+SELECT m.name, p.proconfig IS NULL AND m.id = ANY (gpu_config._earlier_members())
+FROM gpu_config._members() m JOIN pg_proc p ON p.oid = m.id
+WHERE m.kind = 'function' AND left(m.name, 1) = '_' AND NOT p.prosecdef
+$$;
+
 -- "audience" is who gets it in a fresh install. An object with no row is private.
 CREATE FUNCTION gpu_config._access_rules() RETURNS TABLE (name text, audience text, follows text)
 LANGUAGE sql STABLE AS $$
@@ -37,17 +46,16 @@ VALUES
 
     -- These refuse a caller who lacks the grant on what they stand for.
     ('_quick_test_snapshot', 'PUBLIC', '{}'), ('_full_test_snapshot', 'PUBLIC', '{}'),
-    ('_burn_in_answers', 'PUBLIC', '{}'), ('_ask_if_granted', 'PUBLIC', '{_warn}'),
-
-    -- These show nothing of a device.
-    ('_timeout_ms', 'PUBLIC', '{_warn}'), ('_silent_workers', 'PUBLIC', '{_warn}')
+    ('_burn_in_answers', 'PUBLIC', '{}')
 UNION ALL
 SELECT gpu_config._probe_relation(name), 'PUBLIC', '{_probe_all}' FROM gpu_config._sources()
 UNION ALL
--- A view checks EXECUTE against whoever reads it. A helper in SQL that runs with its caller's rights can show only what
--- the caller could read without it. So all of them follow _warn, a helper that every release has.
-SELECT m.name, 'PUBLIC', '{_warn}' FROM gpu_config._members() m JOIN pg_proc p ON p.oid = m.id
-WHERE m.kind = 'function' AND left(m.name, 1) = '_' AND NOT p.prosecdef
+-- The module's _ask_if_granted refuses such a caller too, and the other two show nothing of a device.
+SELECT name, 'PUBLIC', (SELECT coalesce(array_agg(regexp_replace(name, '_retired$', '')), '{}')::text
+                        FROM gpu_config._helpers() WHERE is_earlier_inner_one)
+FROM (SELECT name FROM gpu_config._helpers()
+      UNION ALL
+      VALUES ('_ask_if_granted'), ('_timeout_ms'), ('_silent_workers')) helper
 $$;
 
 -- Those to others than the grantor, who is the owner unless the grant was passed on. PUBLIC is spelled "public".
@@ -127,3 +135,4 @@ END $$;
 DROP FUNCTION gpu_config._roles_that_may_use_all(text[], json);
 DROP FUNCTION gpu_config._grants(aclitem[]);
 DROP FUNCTION gpu_config._access_rules();
+DROP FUNCTION gpu_config._helpers();

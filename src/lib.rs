@@ -9,13 +9,13 @@ mod claims;
 mod discard;
 mod environment;
 mod error;
-mod knock;
 mod listing;
 mod private_requests;
 mod probe;
 mod runtime;
 mod session_variables;
 mod settings;
+mod silent_servers;
 
 use std::time::Duration;
 
@@ -68,13 +68,14 @@ fn timeout_ms() -> i64 {
     settings::timeout().as_millis() as i64
 }
 
+/// `_silent_servers` in the SQL. The SQL of 0.3.0 knows the symbol by this name.
 #[pg_extern]
 fn knock(ids: Vec<i32>, hosts: Vec<String>, ports: Vec<i32>, wait_ms: i32) -> Vec<i32> {
     let mut servers = Vec::new();
     for ((id, host), port) in ids.into_iter().zip(hosts).zip(ports) {
-        servers.push(knock::Server { id, host, port: port as u16 });
+        servers.push(silent_servers::Server { id, host, port: port as u16 });
     }
-    knock::silent_servers(&servers, Duration::from_millis(wait_ms.unsigned_abs().into()))
+    silent_servers::find(&servers, Duration::from_millis(wait_ms.unsigned_abs().into()))
 }
 
 /// Only the SQL of 0.2.0 calls this.

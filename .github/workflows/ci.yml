@@ -14,6 +14,16 @@ jobs:
       - run: make setup
       - run: make lint
 
+  # Here a test that would be skipped fails, unless .ci/allowed-skips has its reason.
+  no-skips:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+      - run: rustup default 1.95 && rustup component add clippy rustfmt
+      - run: .ci/run
+
   test:
     runs-on: ubuntu-24.04
     strategy:

@@ -1,1 +1,2 @@
--- One-off steps of the update from 0.3.0. It needs none.
+-- One-off steps of the update from 0.3.0. C functions are not made anew, so one that is no longer used goes here.
+DROP FUNCTION IF EXISTS gpu_config._knock(int[], text[], int[], int);

@@ -68,6 +68,38 @@ pub fn examples(engine: &str) -> Vec<Vec<String>> {
     examples
 }
 
+/// Holds the rows of an example to what it must give on healthy hosts: four GPUs alone, or the 14 of the five hosts.
+pub fn assert_right_rows(db: &mut Db, sql: &str, rows: &[String], devices: usize) {
+    // A function that returns nothing gives one empty row.
+    let rows: Vec<&str> = rows.iter().map(String::as_str).filter(|row| !row.is_empty()).collect();
+    let mut count = |source: &str| db.one(&format!("SELECT count(*) FROM {source}")).parse::<usize>().unwrap();
+    let is_right = if sql.contains("FROM host_gpu_mapping WHERE") {
+        count("host_gpu_mapping") == devices
+            && rows.len() == if devices == 4 { 0 } else { 2 }
+            && rows.iter().all(|row| row.starts_with("phoenix1|device: "))
+    } else if sql.contains("gpu_configuration('host_gpu_mapping_nvidia'") {
+        count("host_gpu_mapping_nvidia WHERE gpu_descr LIKE 'GPU %'") == devices
+    } else if sql.contains("TABLE segments_to_use") {
+        count("segments_to_use") == 16
+    } else if sql.contains("FROM tested") {
+        rows.is_empty() && count("tested") == 4 * devices
+    } else if sql.contains("FROM burned") {
+        rows.len() == 1 && rows[0].contains(" 0 failed") && count("burned WHERE test = 'under_load'") == devices
+    } else if sql.contains("summary()") {
+        rows.last() == Some(&format!("In use/total: 0/{devices} (0.0%)").as_str())
+    } else if sql.contains("verify(") {
+        rows.len() == 1 && rows[0].starts_with("verified") && rows[0].ends_with(&format!("devices {devices}"))
+    } else if sql.contains("SHOW gpu_config.max_age") {
+        rows == ["0"]
+    } else if sql.contains("set_visible_devices") {
+        rows == ["{1}"]
+    } else {
+        // An example that gives rows needs a case above.
+        rows.is_empty()
+    };
+    assert!(is_right, "{sql}{rows:#?}");
+}
+
 /// One host with four GPUs and one segment, or the five hosts.
 pub struct Site<'a> {
     pub hosts: &'a [Host],

@@ -89,7 +89,7 @@ fn kernel_log(host: &JudgedHost, fenced: Vec<BusId>) -> Vec<CheckResult> {
     present.extend(host.devices().filter_map(|device| device.record.device.pci_bus_id));
     present.extend(host.reading.families.iter().flat_map(|family| &family.left_out));
     // A container cannot tell whose a GPU was that has left the bus.
-    let is_missing = |slot: BusId| !host.reading.is_container && !present.iter().any(|bus_id| bus_id.slot() == slot);
+    let is_missing = |card: BusId| !host.reading.is_container && !present.iter().any(|bus_id| bus_id.card() == card);
     let mut results = Vec::new();
     for (check, judged, is_shown) in [
         (&XID_LOGGED, xid::of_missing_devices(log, xid::describe_xid, is_missing), false),

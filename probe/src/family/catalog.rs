@@ -194,7 +194,7 @@ pub static FAMILIES: &[Family] = &[
     },
     Family {
         is_bystander: any_unlisted_id,
-        counting: CountingRule::OnePerSlot,
+        counting: CountingRule::OnePerCard,
         models: &[
             Model { subsystem: Some(0x004e), ..tpu(&[0x0027], "Google TPU v2", "TPU-V2", 16) },
             Model { subsystem: Some(0x004f), ..tpu(&[0x0027], "Google TPU v3", "TPU-V3", 32) },

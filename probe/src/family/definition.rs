@@ -66,8 +66,8 @@ pub enum CountingRule {
     Physical,
     /// SR-IOV virtual functions replace their card.
     Virtual,
-    /// The functions of one slot are one chip.
-    OnePerSlot,
+    /// The functions of one card are one chip.
+    OnePerCard,
 }
 
 /// How the family's runtime reads the value of its variable.

@@ -15,14 +15,14 @@ pub struct BusId {
 
 impl BusId {
     /// The address of function 0 of the same card.
-    pub fn slot(self) -> BusId {
+    pub fn card(self) -> BusId {
         BusId { function: 0, ..self }
     }
 
     fn parse(text: &str) -> Option<BusId> {
         let hex = |digits: &str| u32::from_str_radix(digits, 16).ok().filter(|_| !digits.starts_with('+'));
-        let (slot, function) = text.trim().split_once('.')?;
-        let (domain, bus, device) = match slot.split(':').collect::<Vec<_>>()[..] {
+        let (card, function) = text.trim().split_once('.')?;
+        let (domain, bus, device) = match card.split(':').collect::<Vec<_>>()[..] {
             [domain, bus, device] => (domain, bus, device),
             [bus, device] => ("0", bus, device),
             _ => return None,

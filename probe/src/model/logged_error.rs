@@ -23,18 +23,18 @@ pub struct LoggedError {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum LoggedKind {
-    /// Of an NVIDIA GPU. `slot` has function 0, as the log gives none.
+    /// Of an NVIDIA GPU. `card` has function 0, as the log gives none.
     Xid {
-        slot: BusId,
+        card: BusId,
         code: u32,
         is_marked_nonfatal: bool,
     },
     /// Of an AMD card.
     AmdUncorrectable {
-        slot: BusId,
+        card: BusId,
     },
     AmdReset {
-        slot: BusId,
+        card: BusId,
     },
     /// A fatal error of an NVSwitch.
     Sxid {

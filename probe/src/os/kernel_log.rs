@@ -90,7 +90,7 @@ fn parse_record(record: &str) -> Option<(Duration, LoggedKind)> {
 fn xid(message: &str) -> Option<LoggedKind> {
     let (place, rest) = message.strip_prefix("NVRM: Xid (")?.split_once("): ")?;
     let address = place.trim_start_matches("PCI:").split([' ', '.']).next()?;
-    let slot = format!("{address}.0").parse().ok()?;
+    let card = format!("{address}.0").parse().ok()?;
     let mut code = leading_number(rest)?;
     // These can be so many that they push their cause out of the log.
     if code == CHANNEL_REMOVED
@@ -99,30 +99,30 @@ fn xid(message: &str) -> Option<LoggedKind> {
     {
         code = cause;
     }
-    Some(LoggedKind::Xid { slot, code, is_marked_nonfatal: rest.contains(" Nonfatal ") })
+    Some(LoggedKind::Xid { card, code, is_marked_nonfatal: rest.contains(" Nonfatal ") })
 }
 
 /// `amdgpu 0000:68:00.0: amdgpu: GPU reset begin!`. Some drivers leave out the second `amdgpu: `.
 fn amdgpu(message: &str) -> Option<LoggedKind> {
     let (address, rest) = message.strip_prefix("amdgpu ")?.split_once(": ")?;
-    let slot = address.parse::<BusId>().ok()?.slot();
+    let card = address.parse::<BusId>().ok()?.card();
     let text = rest.trim_start_matches("amdgpu: ");
     if text.starts_with("GPU reset begin!") {
-        return Some(LoggedKind::AmdReset { slot });
+        return Some(LoggedKind::AmdReset { card });
     }
     // Before these words come only an event's number, the die, and a count.
     let (before, _) = text.split_once("uncorrectable hardware error")?;
     let count = before.trim_end().trim_end_matches(" new").rsplit([' ', '}']).next();
     let names_a_process = before.to_ascii_lowercase().contains("process");
-    if count == Some("0") || names_a_process { None } else { Some(LoggedKind::AmdUncorrectable { slot }) }
+    if count == Some("0") || names_a_process { None } else { Some(LoggedKind::AmdUncorrectable { card }) }
 }
 
 /// `NVRM: GPU 0000:18:00.0: GPU has fallen off the bus.`, or the same in more words.
 fn fallen_off_the_bus(message: &str) -> Option<LoggedKind> {
     let rest = message.strip_prefix("NVRM: GPU ").or_else(|| message.strip_prefix("NVRM: The NVIDIA GPU "))?;
     let address = rest.split([' ', '\\']).next()?.trim_end_matches(':');
-    let slot = address.parse::<BusId>().ok()?.slot();
-    let kind = LoggedKind::Xid { slot, code: FELL_OFF_THE_BUS, is_marked_nonfatal: false };
+    let card = address.parse::<BusId>().ok()?.card();
+    let kind = LoggedKind::Xid { card, code: FELL_OFF_THE_BUS, is_marked_nonfatal: false };
     if rest.contains("fallen off the bus") { Some(kind) } else { None }
 }
 

@@ -58,8 +58,8 @@ pub fn scan(host_root: &Path) -> Bus {
 
     bus.devices.sort_by_key(|device| device.bus_id);
     bus.devices.dedup_by(|later, first| {
-        let is_one_chip = later.family == first.family && first.family.counting == CountingRule::OnePerSlot;
-        is_one_chip && later.bus_id.slot() == first.bus_id.slot()
+        let is_one_chip = later.family == first.family && first.family.counting == CountingRule::OnePerCard;
+        is_one_chip && later.bus_id.card() == first.bus_id.card()
     });
     bus
 }

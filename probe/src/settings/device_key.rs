@@ -88,6 +88,11 @@ impl DeviceKey {
     }
 }
 
+/// One spelling for each UUID and each bus id, and any other id in lower case.
+pub fn normalize(id: &str) -> String {
+    id.parse::<BusId>().map_or_else(|_| bare_uuid(id), |bus_id| bus_id.to_string())
+}
+
 fn bare_uuid(uuid: &str) -> String {
     let uuid = uuid.to_ascii_lowercase();
     uuid.trim_start_matches("mig-").trim_start_matches("gpu-").trim_start_matches("0x").into()

@@ -42,7 +42,7 @@ struct Stuck {
     key: String,
     scan: FamilyScan,
     /// Of the devices that the worker is stuck in. It is empty if the worker hangs elsewhere.
-    slots: Vec<u32>,
+    positions: Vec<u32>,
 }
 
 pub enum CacheDecision {
@@ -135,12 +135,12 @@ impl<'a> ScanCache<'a> {
                 self.clear_stuck();
                 break;
             }
-            let Ok(Some(Stuck { key, scan, slots })) = file::read(&path) else { return CacheDecision::Wait };
-            let record = |slot: u32| scan.records.get(slot as usize);
-            if !slots.is_empty()
-                && slots.iter().all(|&slot| self.plan.is_fenced(slot, scan.records.len(), record(slot)))
+            let Ok(Some(Stuck { key, scan, positions })) = file::read(&path) else { return CacheDecision::Wait };
+            let record = |position: u32| scan.records.get(position as usize);
+            if !positions.is_empty()
+                && positions.iter().all(|&position| self.plan.is_fenced(position, scan.records.len(), record(position)))
             {
-                left_alone.extend(slots.iter().filter_map(|&slot| Some((slot, record(slot)?.clone()))));
+                left_alone.extend(positions.iter().filter_map(|&position| Some((position, record(position)?.clone()))));
             } else if key == self.key {
                 return marked_as_old(scan, &format!("a probe is stuck in the {} driver", self.plan.family.vendor));
             } else {
@@ -183,11 +183,11 @@ impl<'a> ScanCache<'a> {
     }
 
     /// Lets later callers answer at once, whatever they ask, for as long as the worker lives.
-    pub fn mark_stuck(&self, scan: &FamilyScan, slots: Vec<u32>) {
+    pub fn mark_stuck(&self, scan: &FamilyScan, positions: Vec<u32>) {
         let Some(lock) = &self.lock else { return };
         // Processes are private, and any caller may get this scan.
         let scan = FamilyScan { processes: Vec::new(), ..scan.clone() };
-        let _ = lock.leave_note(&Stuck { key: self.key.clone(), scan, slots });
+        let _ = lock.leave_note(&Stuck { key: self.key.clone(), scan, positions });
     }
 
     pub fn clear_stuck(&self) {

@@ -22,7 +22,7 @@ const PATIENCE_WITH_FENCED: Duration = Duration::from_millis(500);
 
 /// What has arrived of one device.
 #[derive(Default)]
-struct Slot {
+struct Arrived {
     record: Option<DeviceRecord>,
     is_settled: bool,
     is_finished: bool,
@@ -37,10 +37,10 @@ pub struct Collector<'a> {
     worker: Option<Worker>,
     began: Instant,
     scan: FamilyScan,
-    slots: BTreeMap<u32, Slot>,
+    devices: BTreeMap<u32, Arrived>,
     links: BTreeMap<[BusId; 2], DriverLink>,
     /// Known only while devices are read one by one.
-    slot_being_read: Option<u32>,
+    being_read: Option<u32>,
     /// How long it took until only fenced devices were left.
     took_for_unfenced: Option<Duration>,
     /// A crash that is not yet explained or worked around.
@@ -62,9 +62,9 @@ impl<'a> Collector<'a> {
             worker: None,
             began: Instant::now(),
             scan: FamilyScan::begin(),
-            slots: BTreeMap::new(),
+            devices: BTreeMap::new(),
             links: BTreeMap::new(),
-            slot_being_read: None,
+            being_read: None,
             took_for_unfenced: None,
             crash: None,
             is_done: false,
@@ -74,7 +74,7 @@ impl<'a> Collector<'a> {
     }
 
     fn spawn_worker(&mut self) {
-        self.slot_being_read = None;
+        self.being_read = None;
         let read = |pipe| worker::read(self.plan, &Sink::new(pipe, self.attempt.clone()));
         match Worker::spawn(self.lock.as_slice(), read) {
             Ok(worker) => self.worker = Some(worker),
@@ -103,49 +103,52 @@ impl<'a> Collector<'a> {
         }
     }
 
-    fn slot(&mut self, number: u32) -> &mut Slot {
-        self.slots.entry(number).or_default()
+    fn device(&mut self, position: u32) -> &mut Arrived {
+        self.devices.entry(position).or_default()
     }
 
-    pub fn open_slots(&self) -> Vec<u32> {
-        self.slots.iter().filter(|(_, slot)| !slot.is_finished).map(|(&number, _)| number).collect()
+    pub fn unfinished(&self) -> Vec<u32> {
+        self.devices.iter().filter(|(_, device)| !device.is_finished).map(|(&position, _)| position).collect()
     }
 
-    fn is_fenced(&self, number: u32) -> bool {
-        self.plan.is_fenced(number, self.slots.len(), self.slots[&number].record.as_ref())
+    fn is_fenced(&self, position: u32) -> bool {
+        self.plan.is_fenced(position, self.devices.len(), self.devices[&position].record.as_ref())
     }
 
     /// How long the whole scan may take, once it waits for nothing but fenced devices.
     fn patience(&self) -> Option<Duration> {
         let took = self.took_for_unfenced?;
-        self.open_slots().into_iter().all(|number| self.is_fenced(number)).then_some(took * 2 + PATIENCE_WITH_FENCED)
+        self.unfinished()
+            .into_iter()
+            .all(|position| self.is_fenced(position))
+            .then_some(took * 2 + PATIENCE_WITH_FENCED)
     }
 
     fn record(&mut self, event: Event) {
         match event {
             Event::Driver(driver) => self.scan.driver = Some(driver),
             Event::Expect(count) => {
-                for number in 0..count {
-                    self.slot(number);
+                for position in 0..count {
+                    self.device(position);
                 }
             }
-            Event::Started(slot) => {
-                self.slot_being_read = Some(slot);
-                self.slot(slot).is_finished = false;
+            Event::Started(position) => {
+                self.being_read = Some(position);
+                self.device(position).is_finished = false;
             }
-            Event::Device { slot, record, is_settled } => {
-                let slot = self.slot(slot);
+            Event::Device { position, record, is_settled } => {
+                let device = self.device(position);
                 // A worker that starts over must not replace a row with less.
-                if is_settled || !slot.is_settled {
-                    slot.record = Some(*record);
-                    slot.is_settled = is_settled;
+                if is_settled || !device.is_settled {
+                    device.record = Some(*record);
+                    device.is_settled = is_settled;
                 }
             }
-            Event::Processes { slot, processes } => self.slot(slot).processes = processes,
-            Event::Finished(slot) => self.slot(slot).is_finished = true,
+            Event::Processes { position, processes } => self.device(position).processes = processes,
+            Event::Finished(position) => self.device(position).is_finished = true,
             Event::FencedNext => {
                 self.took_for_unfenced.get_or_insert(self.began.elapsed());
-                self.slot_being_read = None;
+                self.being_read = None;
             }
             Event::Link(mut link) => {
                 link.ends.sort();
@@ -154,7 +157,7 @@ impl<'a> Collector<'a> {
             Event::Done(failure) => {
                 self.is_done = true;
                 // Where nvidia-smi is missing too, NVML's crash is the cause worth telling.
-                let has_nothing_but_failure = failure.is_some() && self.slots.is_empty();
+                let has_nothing_but_failure = failure.is_some() && self.devices.is_empty();
                 if !has_nothing_but_failure {
                     self.crash = None;
                 }
@@ -167,23 +170,23 @@ impl<'a> Collector<'a> {
     fn recover(&mut self, ending: String) {
         self.worker = None;
         if self.took_for_unfenced.is_some() {
-            let finished = self.slots.iter().filter(|(_, slot)| slot.is_finished);
-            self.attempt.skip.extend(finished.map(|(&number, _)| number));
+            let finished = self.devices.iter().filter(|(_, device)| device.is_finished);
+            self.attempt.skip.extend(finished.map(|(&position, _)| position));
         }
-        let culprit = self.slot_being_read.filter(|&number| !self.slot(number).is_finished);
+        let culprit = self.being_read.filter(|&position| !self.device(position).is_finished);
         let can_try_nvidia_smi =
             self.plan.family.reader == Reader::Nvidia && self.attempt.interface == NvidiaInterface::Either;
-        if let Some(number) = culprit {
-            self.blame(number, &format!("the driver {ending}"));
+        if let Some(position) = culprit {
+            self.blame(position, &format!("the driver {ending}"));
             self.attempt.one_by_one = self.plan.settings.one_by_one;
-        } else if !self.open_slots().is_empty() && !self.attempt.one_by_one {
+        } else if !self.unfinished().is_empty() && !self.attempt.one_by_one {
             self.attempt.one_by_one = true;
-        } else if self.slots.is_empty() && can_try_nvidia_smi {
+        } else if self.devices.is_empty() && can_try_nvidia_smi {
             self.attempt.interface = NvidiaInterface::NvidiaSmi;
         } else {
             return self.give_up(ending);
         }
-        if self.took_for_unfenced.is_some() && self.open_slots().is_empty() {
+        if self.took_for_unfenced.is_some() && self.unfinished().is_empty() {
             (self.is_done, self.crash) = (true, None);
             return;
         }
@@ -191,14 +194,14 @@ impl<'a> Collector<'a> {
         self.spawn_worker();
     }
 
-    fn blame(&mut self, number: u32, cause: &str) {
+    fn blame(&mut self, position: u32, cause: &str) {
         let plan = self.plan;
-        let slot = self.slot(number);
-        slot.record = Some(interrupted(plan, number, slot, cause));
-        slot.is_settled = true;
-        slot.is_finished = true;
-        slot.has_crashed = true;
-        self.attempt.skip.insert(number);
+        let device = self.device(position);
+        device.record = Some(interrupted(plan, position, device, cause));
+        device.is_settled = true;
+        device.is_finished = true;
+        device.has_crashed = true;
+        self.attempt.skip.insert(position);
     }
 
     fn give_up(&mut self, ending: String) {
@@ -217,7 +220,8 @@ impl<'a> Collector<'a> {
 
     /// Whether it counts towards `max_errors`.
     pub fn is_failure(&self) -> bool {
-        self.is_cut_short() || self.slots.iter().any(|(&number, slot)| slot.has_crashed && !self.is_fenced(number))
+        self.is_cut_short()
+            || self.devices.iter().any(|(&position, device)| device.has_crashed && !self.is_fenced(position))
     }
 
     /// What is known now. Whatever is still open has crashed or timed out.
@@ -231,12 +235,12 @@ impl<'a> Collector<'a> {
         // A fenced device that is slow must not make the driver seem so.
         let took = self.took_for_unfenced.unwrap_or_else(|| self.began.elapsed());
         let mut scan = FamilyScan { took, ended: clock::since_boot(), ..self.scan.clone() };
-        for (&number, slot) in &self.slots {
-            scan.records.push(match &slot.record {
-                Some(record) if slot.is_finished => record.clone(),
-                _ => interrupted(self.plan, number, slot, &format!("the driver {cause}")),
+        for (&position, device) in &self.devices {
+            scan.records.push(match &device.record {
+                Some(record) if device.is_finished => record.clone(),
+                _ => interrupted(self.plan, position, device, &format!("the driver {cause}")),
             });
-            scan.processes.extend(slot.processes.iter().cloned());
+            scan.processes.extend(device.processes.iter().cloned());
         }
         scan.links = self.links.values().cloned().collect();
         if self.is_cut_short() {
@@ -250,7 +254,7 @@ impl<'a> Collector<'a> {
         let failure = if self.is_done { Failure::probe_failed(detail) } else { Failure::timeout(detail) };
         if !scan.records.iter().any(|record| record.answers()) {
             Some(failure)
-        } else if !self.open_slots().is_empty() {
+        } else if !self.unfinished().is_empty() {
             // Some devices answered, and the rows of the others already tell what happened.
             None
         } else {
@@ -264,9 +268,9 @@ impl<'a> Collector<'a> {
 }
 
 /// The record of a device whose reading never ended.
-fn interrupted(plan: &Plan, number: u32, slot: &Slot, cause: &str) -> DeviceRecord {
-    let mut record = slot.record.clone().unwrap_or_else(|| plan.family.new_record(Some(number)));
-    if slot.is_settled {
+fn interrupted(plan: &Plan, position: u32, device: &Arrived, cause: &str) -> DeviceRecord {
+    let mut record = device.record.clone().unwrap_or_else(|| plan.family.new_record(Some(position)));
+    if device.is_settled {
         record.signals.complain(format!("{cause} while its health, processes or links were read"));
         for holder in record.holders_mut().iter_mut().filter(|holder| holder.in_use.is_absent()) {
             holder.in_use = Seen::Unreadable(cause.into());

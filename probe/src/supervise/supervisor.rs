@@ -76,7 +76,7 @@ fn scan(
     let (scan, is_done) = (collector.conclude(), collector.is_done());
     cache.store(&scan, collector.is_failure());
     if !is_done {
-        cache.mark_stuck(&scan, collector.open_slots());
+        cache.mark_stuck(&scan, collector.unfinished());
     }
     caller.answer(&scan);
 

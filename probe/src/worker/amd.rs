@@ -45,16 +45,16 @@ impl Card<'_> {
 pub fn read(plan: &Plan, sink: &Sink) -> Result<(), Failure> {
     announce_driver(plan, sink, None);
     let (cards, unread_node) = find_cards(plan);
-    each_device(plan, sink, cards.len(), |slot, must_wait| {
-        let card = &cards[slot as usize];
-        let mut record = identify(card, slot);
-        sink.introduce(slot, &record);
+    each_device(plan, sink, cards.len(), |position, must_wait| {
+        let card = &cards[position as usize];
+        let mut record = identify(card, position);
+        sink.introduce(position, &record);
         if let Some(device) = card.on_bus {
             read_label(card, &device.folder, &mut record);
-            sink.introduce(slot, &record);
+            sink.introduce(position, &record);
         }
         if !must_wait(&record) {
-            read_card(plan, sink, slot, &cards, &mut record);
+            read_card(plan, sink, position, &cards, &mut record);
         }
     })?;
     // It may have been a partition, which nothing else would miss.
@@ -63,8 +63,8 @@ pub fn read(plan: &Plan, sink: &Sink) -> Result<(), Failure> {
     Err(Failure { status: HostStatus::Degraded, ..Failure::probe_failed(detail) })
 }
 
-fn read_card(plan: &Plan, sink: &Sink, slot: u32, cards: &[Card], record: &mut DeviceRecord) {
-    let (root, card) = (&plan.settings.host_root, &cards[slot as usize]);
+fn read_card(plan: &Plan, sink: &Sink, position: u32, cards: &[Card], record: &mut DeviceRecord) {
+    let (root, card) = (&plan.settings.host_root, &cards[position as usize]);
     let mut is_asleep = false;
     if let Some(PciDevice { folder, .. }) = card.on_bus {
         read_memory(folder, record);
@@ -80,7 +80,7 @@ fn read_card(plan: &Plan, sink: &Sink, slot: u32, cards: &[Card], record: &mut D
     record.is_unnumbered = nodes::barrier(&record.signals.closed_node).is_some();
     if let Some(PciDevice { folder, .. }) = card.on_bus {
         // These files ask the firmware, which can hang.
-        sink.settle_without_health(slot, record);
+        sink.settle_without_health(position, record);
         ras::read(root, folder, is_asleep, record);
     }
     if let Some(PciDevice { folder, .. }) = card.on_bus.filter(|_| plan.request.has_metrics()) {
@@ -92,13 +92,13 @@ fn read_card(plan: &Plan, sink: &Sink, slot: u32, cards: &[Card], record: &mut D
     if plan.request.has_status() {
         let processes = read_processes(root, card, record);
         if plan.request.has_processes() {
-            sink.send(Event::Processes { slot, processes });
+            sink.send(Event::Processes { position, processes });
         }
         for link in xgmi_links(card, cards) {
             sink.send(Event::Link(link));
         }
     }
-    sink.settle(slot, record);
+    sink.settle(position, record);
 }
 
 /// Also says why a node of the compute driver could not be read.
@@ -116,7 +116,7 @@ fn find_cards<'a>(plan: &'a Plan) -> (Vec<Card<'a>>, Option<String>) {
         if let Some(card) = same_card {
             card.nodes.push(node);
         } else {
-            let on_bus = plan.on_bus.iter().copied().find(|device| Some(device.bus_id.slot()) == node.bus_id);
+            let on_bus = plan.on_bus.iter().copied().find(|device| Some(device.bus_id.card()) == node.bus_id);
             cards.push(Card { on_bus, nodes: vec![node] });
         }
     }
@@ -128,8 +128,8 @@ fn uuid(unique_id: u64) -> String {
     format!("GPU-{unique_id:016x}")
 }
 
-fn identify(card: &Card, slot: u32) -> DeviceRecord {
-    let mut record = AMD.new_record(Some(slot));
+fn identify(card: &Card, position: u32) -> DeviceRecord {
+    let mut record = AMD.new_record(Some(position));
     let node = card.nodes.first();
     let device_id = node.and_then(|node| node.device_id).or(card.on_bus.and_then(|device| device.device_id));
     record.runtime_numbers = Vec::from_iter(node.and_then(|node| node.ordinal));

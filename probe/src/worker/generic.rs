@@ -17,21 +17,21 @@ pub fn read(
 ) -> Result<(), Failure> {
     let devices = plan.driven_devices();
     announce_driver(plan, sink, None);
-    each_device(plan, sink, devices.len(), |slot, must_wait| {
-        let device = devices[slot as usize];
-        let mut record = device.record(Some(slot));
-        let first_number: u32 = devices[..slot as usize].iter().map(|earlier| cores(earlier)).sum();
+    each_device(plan, sink, devices.len(), |position, must_wait| {
+        let device = devices[position as usize];
+        let mut record = device.record(Some(position));
+        let first_number: u32 = devices[..position as usize].iter().map(|earlier| cores(earlier)).sum();
         record.runtime_numbers = (first_number..first_number + cores(device)).collect();
-        sink.introduce(slot, &record);
+        sink.introduce(position, &record);
         read_vendor_files(&plan.settings.host_root, &device.folder, &mut record);
-        sink.introduce(slot, &record);
+        sink.introduce(position, &record);
         if must_wait(&record) {
             return;
         }
         if is_awake(&device.folder, &mut record.signals) {
             read_hwmon(&device.folder, &mut record);
         }
-        sink.settle(slot, &record);
+        sink.settle(position, &record);
     })
 }
 

@@ -16,7 +16,7 @@ const QUICK_READING: Duration = Duration::from_millis(2);
 /// called again for that device after all others.
 pub type MustWait<'a> = &'a (dyn Fn(&DeviceRecord) -> bool + Sync);
 
-/// Calls `read` for each of `count` slots. Fenced devices come last, so that they can hold up no other.
+/// Calls `read` for the position of each of `count` devices. Fenced devices come last, so that they can hold up no other.
 pub fn each_device(plan: &Plan, sink: &Sink, count: usize, read: impl Fn(u32, MustWait) + Sync) -> Result<(), Failure> {
     let fenced = read_unfenced(plan, sink, count, &read)?;
     read_fenced(sink, fenced, &read);
@@ -26,9 +26,9 @@ pub fn each_device(plan: &Plan, sink: &Sink, count: usize, read: impl Fn(u32, Mu
 /// For devices that were all read at once, as by a tool.
 pub fn send_all(sink: &Sink, records: &[&DeviceRecord]) -> Result<(), Failure> {
     expect(sink, records.len())?;
-    for (slot, record) in (0..).zip(records) {
-        sink.settle(slot, record);
-        sink.send(Event::Finished(slot));
+    for (position, record) in (0..).zip(records) {
+        sink.settle(position, record);
+        sink.send(Event::Finished(position));
     }
     Ok(())
 }
@@ -42,7 +42,7 @@ fn expect(sink: &Sink, count: usize) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Returns the slots of the fenced devices.
+/// Returns the positions of the fenced devices.
 pub fn read_unfenced(
     plan: &Plan,
     sink: &Sink,
@@ -50,48 +50,49 @@ pub fn read_unfenced(
     read: &(impl Fn(u32, MustWait) + Sync),
 ) -> Result<Vec<u32>, Failure> {
     expect(sink, count)?;
-    let slots = (0..count as u32).filter(|slot| !sink.attempt.skip.contains(slot));
-    let (mut fenced, others): (Vec<u32>, Vec<u32>) = slots.partition(|&slot| plan.is_fenced(slot, count, None));
+    let positions = (0..count as u32).filter(|position| !sink.attempt.skip.contains(position));
+    let (mut fenced, others): (Vec<u32>, Vec<u32>) =
+        positions.partition(|&position| plan.is_fenced(position, count, None));
     let found_fenced = Mutex::new(Vec::new());
-    run(sink, others, &|slot| {
+    run(sink, others, &|position| {
         let must_wait = OnceLock::new();
-        read(slot, &|record| *must_wait.get_or_init(|| plan.is_fenced(slot, count, Some(record))));
+        read(position, &|record| *must_wait.get_or_init(|| plan.is_fenced(position, count, Some(record))));
         if must_wait.get() == Some(&true) {
-            found_fenced.lock().unwrap_or_else(PoisonError::into_inner).push(slot);
+            found_fenced.lock().unwrap_or_else(PoisonError::into_inner).push(position);
         } else {
-            sink.send(Event::Finished(slot));
+            sink.send(Event::Finished(position));
         }
     });
     fenced.extend(found_fenced.into_inner().unwrap_or_else(PoisonError::into_inner));
     Ok(fenced)
 }
 
-pub fn read_fenced(sink: &Sink, slots: Vec<u32>, read: &(impl Fn(u32, MustWait) + Sync)) {
-    if slots.is_empty() {
+pub fn read_fenced(sink: &Sink, positions: Vec<u32>, read: &(impl Fn(u32, MustWait) + Sync)) {
+    if positions.is_empty() {
         return;
     }
     sink.send(Event::FencedNext);
-    run(sink, slots, &|slot| {
-        match sink.attempt.stuck.get(&slot) {
-            Some(record) => sink.settle(slot, record),
-            None => read(slot, &|_| false),
+    run(sink, positions, &|position| {
+        match sink.attempt.stuck.get(&position) {
+            Some(record) => sink.settle(position, record),
+            None => read(position, &|_| false),
         }
-        sink.send(Event::Finished(slot));
+        sink.send(Event::Finished(position));
     });
 }
 
-fn run(sink: &Sink, slots: Vec<u32>, read: &(impl Fn(u32) + Sync)) {
-    if sink.attempt.one_by_one || slots.len() <= 1 {
-        for slot in slots {
-            sink.send(Event::Started(slot));
-            read(slot);
+fn run(sink: &Sink, positions: Vec<u32>, read: &(impl Fn(u32) + Sync)) {
+    if sink.attempt.one_by_one || positions.len() <= 1 {
+        for position in positions {
+            sink.send(Event::Started(position));
+            read(position);
         }
     } else {
-        side_by_side(&Queue(Mutex::new(slots.into_iter())), read);
+        side_by_side(&Queue(Mutex::new(positions.into_iter())), read);
     }
 }
 
-/// The slots that no thread has taken yet.
+/// The positions that no thread has taken yet.
 struct Queue(Mutex<std::vec::IntoIter<u32>>);
 
 impl Queue {
@@ -103,7 +104,7 @@ impl Queue {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).len()
     }
 
-    /// Returns once no slot has been taken for a while, or none is left.
+    /// Returns once no position has been taken for a while, or none is left.
     fn await_standstill(&self) {
         loop {
             let left_before = self.len();
@@ -123,8 +124,8 @@ fn side_by_side(queue: &Queue, read: &(impl Fn(u32) + Sync)) {
             queue.await_standstill();
             give_each_a_thread(scope, queue, read);
         });
-        while let Some(slot) = queue.take() {
-            read(slot);
+        while let Some(position) = queue.take() {
+            read(position);
         }
         // If no helper could be started, the loop above has read every device in turn.
         if let Ok(helper) = helper {
@@ -134,10 +135,10 @@ fn side_by_side(queue: &Queue, read: &(impl Fn(u32) + Sync)) {
 }
 
 fn give_each_a_thread<'a>(scope: &'a Scope<'a, '_>, queue: &Queue, read: &'a (impl Fn(u32) + Sync)) {
-    while let Some(slot) = queue.take() {
-        let thread = thread::Builder::new().spawn_scoped(scope, move || read(slot));
+    while let Some(position) = queue.take() {
+        let thread = thread::Builder::new().spawn_scoped(scope, move || read(position));
         if thread.is_err() {
-            read(slot);
+            read(position);
         }
     }
 }

@@ -34,16 +34,16 @@ impl Plan<'_> {
         self.on_bus.iter().copied().filter(|device| device.is_driven()).collect()
     }
 
-    /// Whether the device in one of `count` slots is fenced, by what is known of it so far. Until it has told its
-    /// address, that is taken from its place, as drivers number devices in bus order.
-    pub fn is_fenced(&self, slot: u32, count: usize, record: Option<&DeviceRecord>) -> bool {
+    /// Whether one of `count` devices is fenced, by what is known of it so far. Until it has told its
+    /// address, that is taken from its position, as drivers number devices in bus order.
+    pub fn is_fenced(&self, position: u32, count: usize, record: Option<&DeviceRecord>) -> bool {
         if self.settings.excluded_devices.is_empty() {
             return false;
         }
-        let mut record = record.cloned().unwrap_or_else(|| self.family.new_record(Some(slot)));
+        let mut record = record.cloned().unwrap_or_else(|| self.family.new_record(Some(position)));
         let on_bus = self.driven_devices();
         if record.device.pci_bus_id.is_none() && on_bus.len() == count {
-            record.device.pci_bus_id = on_bus.get(slot as usize).map(|device| device.bus_id);
+            record.device.pci_bus_id = on_bus.get(position as usize).map(|device| device.bus_id);
         }
         self.settings.excluded_devices.names(&record)
     }
@@ -54,28 +54,28 @@ impl Plan<'_> {
 pub struct Attempt {
     pub interface: NvidiaInterface,
     pub one_by_one: bool,
-    /// The slots that an earlier worker has finished with, or crashed on.
+    /// The positions that an earlier worker has finished with, or crashed on.
     pub skip: BTreeSet<u32>,
     /// The fenced devices in which an earlier probe is still stuck, as that probe left them.
     pub stuck: BTreeMap<u32, DeviceRecord>,
 }
 
-/// A slot is a device's place in the reader's own order.
+/// A device is named by its position in the reader's own order.
 #[derive(Serialize, Deserialize)]
 pub enum Event {
     Driver(Driver),
-    /// There are this many slots.
+    /// There are this many devices.
     Expect(u32),
-    /// This slot, and no other, is being read.
+    /// This device, and no other, is being read.
     Started(u32),
     Device {
-        slot: u32,
+        position: u32,
         record: Box<DeviceRecord>,
         /// The device has shown that it works. If the worker goes no further, it keeps its row.
         is_settled: bool,
     },
     Processes {
-        slot: u32,
+        position: u32,
         processes: Vec<DeviceProcess>,
     },
     Link(DriverLink),
@@ -103,19 +103,19 @@ impl Sink {
     }
 
     /// Sends what names a device before reading on, in case the rest hangs.
-    pub fn introduce(&self, slot: u32, record: &DeviceRecord) {
-        self.send(Event::Device { slot, record: Box::new(record.clone()), is_settled: false });
+    pub fn introduce(&self, position: u32, record: &DeviceRecord) {
+        self.send(Event::Device { position, record: Box::new(record.clone()), is_settled: false });
     }
 
-    pub fn settle(&self, slot: u32, record: &DeviceRecord) {
-        self.send(Event::Device { slot, record: Box::new(record.clone()), is_settled: true });
+    pub fn settle(&self, position: u32, record: &DeviceRecord) {
+        self.send(Event::Device { position, record: Box::new(record.clone()), is_settled: true });
     }
 
     /// Before the health is read, so that a check which hangs or crashes leaves the row, and passes nothing.
-    pub fn settle_without_health(&self, slot: u32, record: &DeviceRecord) {
+    pub fn settle_without_health(&self, position: u32, record: &DeviceRecord) {
         let mut record = Box::new(record.clone());
         record.signals.unread = Some("the driver hung or crashed before it had answered".into());
-        self.send(Event::Device { slot, record, is_settled: true });
+        self.send(Event::Device { position, record, is_settled: true });
     }
 
     pub fn done(&self, outcome: Result<(), Failure>) {

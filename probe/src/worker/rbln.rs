@@ -64,7 +64,7 @@ pub fn read(plan: &Plan, sink: &Sink) -> Result<(), Failure> {
     if let (Some(contexts), Some(first)) = (contexts, records.first_mut()) {
         let processes = first.limit_processes(processes(listed, contexts));
         if plan.request.has_processes() {
-            sink.send(Event::Processes { slot: 0, processes });
+            sink.send(Event::Processes { position: 0, processes });
         }
     }
     send(sink, &records)

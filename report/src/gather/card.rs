@@ -1,6 +1,7 @@
 //! Finds the card that `--device` names, and gathers what its vendor asks for.
 
 use anyhow::{Result, bail};
+use gpu_probe::settings::device_key::normalize;
 use serde::Deserialize;
 
 use super::history::SOURCES;
@@ -27,17 +28,6 @@ struct Known {
     own_uuid: Option<String>,
 }
 
-/// One spelling for each UUID and each bus id.
-fn key(id: &str) -> String {
-    let id = id.to_ascii_lowercase();
-    let id = id.trim_start_matches("gpu-").trim_start_matches("mig-");
-    match id.split_once(':') {
-        Some((domain, rest)) if rest.contains(':') => format!("{}:{rest}", domain.trim_start_matches('0')),
-        Some(_) => format!(":{id}"),
-        None => id.into(),
-    }
-}
-
 fn is_in_the_place_of(one: &Card, other: &Card) -> bool {
     (&one.hostname, &one.pci_bus_id) == (&other.hostname, &other.pci_bus_id)
 }
@@ -52,7 +42,7 @@ pub fn find(session: &mut Session, typed: &str) -> Result<Card> {
         [&known.own_uuid, &known.card.pci_bus_id, &known.card.serial]
             .into_iter()
             .flatten()
-            .any(|id| key(id) == key(typed))
+            .any(|id| normalize(id) == normalize(typed))
     };
     let named: Vec<&Card> = present.iter().filter(is_named).map(|known| &known.card).collect();
     let Some(&first) = named.first() else { return departed(past.iter().find(is_named), &present, typed) };

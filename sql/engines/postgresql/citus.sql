@@ -43,7 +43,7 @@ CREATE FUNCTION gpu_config._silent_workers() RETURNS int[]
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 BEGIN
     RETURN (
-        SELECT gpu_config._knock(array_agg(nodeid), array_agg(host), array_agg(port), gpu_config._connection_wait_ms())
+        SELECT gpu_config._silent_servers(array_agg(nodeid), array_agg(host), array_agg(port), gpu_config._connection_wait_ms())
         FROM (SELECT nodeid, coalesce(substring(poolinfo FROM 'host *= *''?([^ '']+)'), nodename) AS host,
                      coalesce(substring(poolinfo FROM 'port *= *''?([0-9]{1,5})')::int, nodeport) AS port
               FROM pg_dist_node LEFT JOIN pg_dist_poolinfo USING (nodeid)

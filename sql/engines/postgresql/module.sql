@@ -21,7 +21,7 @@ CREATE OR REPLACE FUNCTION gpu_config._timeout_ms() RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME', 'timeout_ms_wrapper';
 
 -- The ids of those servers that neither answer nor refuse a connection in time.
-CREATE OR REPLACE FUNCTION gpu_config._knock(ids int[], hosts text[], ports int[], wait_ms int) RETURNS int[]
+CREATE OR REPLACE FUNCTION gpu_config._silent_servers(ids int[], hosts text[], ports int[], wait_ms int) RETURNS int[]
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'knock_wrapper';
 
 -- The expression that gives a server's own report.

@@ -4,18 +4,19 @@ use crate::manual::{self, RECIPES, RECIPES_WITH_A_HOLDER, Site};
 
 /// The cluster has the extension already, and must keep it.
 #[apply(case)]
-fn every_example_runs(cluster: &FiveHosts) {
+fn every_example_gives_the_right_rows(cluster: &FiveHosts) {
     for page in manual::examples("Greenplum") {
         let mut db = cluster.db();
         db.rows("BEGIN");
         for sql in page {
-            if cluster.is_greenplum() && sql.contains("CREATE EXTENSION") {
-                db.rows(&format!("DROP EXTENSION gpu_config; DROP SCHEMA madlib; {sql}"));
+            let rows = if cluster.is_greenplum() && sql.contains("CREATE EXTENSION") {
+                db.rows(&format!("DROP EXTENSION gpu_config; DROP SCHEMA madlib; {sql}"))
             } else {
                 // The shell engine would lose its segments.
                 let is_kept = |line: &&str| !line.starts_with("CREATE EXTENSION") && !line.starts_with("CREATE SCHEMA");
-                db.rows(&sql.lines().filter(is_kept).collect::<Vec<_>>().join("\n"));
-            }
+                db.rows(&sql.lines().filter(is_kept).collect::<Vec<_>>().join("\n"))
+            };
+            manual::assert_right_rows(&mut db, &sql, &rows, 14);
         }
         db.rows("ROLLBACK");
     }

@@ -6,14 +6,17 @@ use super::server;
 use crate::manual::{self, RECIPES, RECIPES_WITH_A_HOLDER, Site};
 
 #[apply(case)]
-fn every_example_runs() {
+fn every_example_gives_the_right_rows() {
     for page in manual::examples("PostgreSQL").into_iter().filter(|page| !page.is_empty()) {
         let (_host, server) = server(4);
         let mut db = server.db();
         if page[0].contains("CREATE EXTENSION") {
             db.rows("DROP EXTENSION gpu_config");
         }
-        page.iter().for_each(|sql| _ = db.rows(sql));
+        for sql in page {
+            let rows = db.rows(&sql);
+            manual::assert_right_rows(&mut db, &sql, &rows, 4);
+        }
     }
 }
 

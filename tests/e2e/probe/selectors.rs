@@ -232,8 +232,8 @@ fn cudas_numbers_are_not_trusted_among_several_models() {
 fn with_mig() -> Host {
     let host = Host::new(&gpus(2));
     host.set("gpus/1/mig", json!([instance("1c.2g.10gb", 0), instance("1c.2g.10gb", 1), instance("1g.5gb", 2)]));
-    for (slot, gpu_instance) in [5, 5, 9].into_iter().enumerate() {
-        host.set(&format!("gpus/1/mig/{slot}/gpu_instance"), gpu_instance);
+    for (position, gpu_instance) in [5, 5, 9].into_iter().enumerate() {
+        host.set(&format!("gpus/1/mig/{position}/gpu_instance"), gpu_instance);
     }
     host
 }

@@ -65,7 +65,11 @@ fn seats<'a>(names: &'a [String], hosts: &'a [Host], on_each_host: usize) -> Vec
 
 impl FiveHosts {
     pub fn on_greenplum() -> FiveHosts {
-        let (bin, hosts, names) = (greenplum_cluster::staged(), hosts(), [0, 1, 2, 3, 4].map(hostname));
+        FiveHosts::on_staged_greenplum(greenplum_cluster::staged())
+    }
+
+    pub fn on_staged_greenplum(bin: PathBuf) -> FiveHosts {
+        let (hosts, names) = (hosts(), [0, 1, 2, 3, 4].map(hostname));
         let cluster = Greenplum::start(&bin, &seats(&names, &hosts, 4), &[]);
         cluster.coordinator.db().rows("CREATE SCHEMA madlib; CREATE EXTENSION gpu_config SCHEMA madlib");
         FiveHosts { hosts, options: "", probe_folder: bin, servers: Servers::Greenplum(cluster) }

@@ -79,30 +79,30 @@ fn judge_log(
     Ok(Verdict { hint: latest_hint.map(String::from), ..verdict })
 }
 
-/// Gives a logged error's slot, its cause and its hint, if it is of one vendor and counts.
+/// Gives a logged error's card, its cause and its hint, if it is of one vendor and counts.
 type Describe = fn(&LoggedKind) -> Option<(BusId, String, &'static str)>;
 
 pub fn describe_xid(kind: &LoggedKind) -> Option<(BusId, String, &'static str)> {
-    let LoggedKind::Xid { slot, code, is_marked_nonfatal } = *kind else { return None };
+    let LoggedKind::Xid { card, code, is_marked_nonfatal } = *kind else { return None };
     let class = class(code, is_marked_nonfatal)?;
-    Some((slot, format!("Xid {code} ({})", class.name), class.hint))
+    Some((card, format!("Xid {code} ({})", class.name), class.hint))
 }
 
 pub fn describe_amdgpu(kind: &LoggedKind) -> Option<(BusId, String, &'static str)> {
     const AFTER_RESET: &str = "Unless someone asked for the reset, read amdgpu's lines before it in the kernel log. A \
                                job that hangs can cause one, and so can a failing card.";
     match *kind {
-        LoggedKind::AmdUncorrectable { slot } => Some((slot, "an uncorrectable hardware error".into(), RESET)),
-        LoggedKind::AmdReset { slot } => Some((slot, "a reset".into(), AFTER_RESET)),
+        LoggedKind::AmdUncorrectable { card } => Some((card, "an uncorrectable hardware error".into(), RESET)),
+        LoggedKind::AmdReset { card } => Some((card, "a reset".into(), AFTER_RESET)),
         _ => None,
     }
 }
 
 pub fn of_device(on: &Subject, family: &Family, describe: Describe) -> Judged {
-    let own_slot = on.device.pci_bus_id.filter(|_| on.device.family == family.name).ok_or(Gap::Absent)?.slot();
+    let own_card = on.device.pci_bus_id.filter(|_| on.device.family == family.name).ok_or(Gap::Absent)?.card();
     judge_log(on.kernel_log, |kind| {
-        let (slot, cause, hint) = describe(kind)?;
-        if slot == own_slot { Some((cause, Some(hint))) } else { None }
+        let (card, cause, hint) = describe(kind)?;
+        if card == own_card { Some((cause, Some(hint))) } else { None }
     })
 }
 
@@ -110,8 +110,8 @@ pub fn of_device(on: &Subject, family: &Family, describe: Describe) -> Judged {
 pub fn of_missing_devices(log: &Seen<KernelLog>, describe: Describe, is_missing: impl Fn(BusId) -> bool) -> Judged {
     const GONE: &str = "No GPU is at that address now. Power cycle the host, and reseat the card if it stays away.";
     judge_log(log, |kind| {
-        let (slot, cause, _) = describe(kind)?;
-        if is_missing(slot) { Some((format!("{cause} of the GPU {slot}"), Some(GONE))) } else { None }
+        let (card, cause, _) = describe(kind)?;
+        if is_missing(card) { Some((format!("{cause} of the GPU {card}"), Some(GONE))) } else { None }
     })
 }
 

@@ -34,18 +34,18 @@ pub fn read(plan: &Plan, sink: &Sink, library: &Library) -> Result<(), Failure> 
     let driver = Driver { version, cuda_version: None, read_from: library.path.display().to_string() };
     sink.send(Event::Driver(driver.clone()));
     let (topology, began) = (Topology::default(), Instant::now());
-    let read_slot = |slot, must_wait: MustWait| {
-        let mut record = NVIDIA.new_record(Some(slot));
-        let gpu = match library.nvml.device_by_index(slot) {
+    let read_one = |position, must_wait: MustWait| {
+        let mut record = NVIDIA.new_record(Some(position));
+        let gpu = match library.nvml.device_by_index(position) {
             Ok(handle) => Gpu::new(handle),
-            Err(error) => return sink.settle(slot, &without_handle(record, &error)),
+            Err(error) => return sink.settle(position, &without_handle(record, &error)),
         };
         device::read_address(&gpu, &mut record);
-        sink.introduce(slot, &record);
+        sink.introduce(position, &record);
         if must_wait(&record) {
             return;
         }
-        read_gpu(plan, sink, slot, &gpu, began, &mut record);
+        read_gpu(plan, sink, position, &gpu, began, &mut record);
         if plan.request.has_status()
             && record.answers()
             && library.count > 1
@@ -54,14 +54,14 @@ pub fn read(plan: &Plan, sink: &Sink, library: &Library) -> Result<(), Failure> 
             topology.join(gpu.handle, bus_id, |link| sink.send(Event::Link(link)));
         }
     };
-    let fenced = read_unfenced(plan, sink, library.count as usize, &read_slot)?;
+    let fenced = read_unfenced(plan, sink, library.count as usize, &read_one)?;
     if plan.request.has_cuda_version()
         && let Ok(number) = library.nvml.sys_cuda_driver_version()
     {
         let cuda_version = Some(format!("{}.{}", number / 1000, number % 1000 / 10));
         sink.send(Event::Driver(Driver { cuda_version, ..driver }));
     }
-    read_fenced(sink, fenced, &read_slot);
+    read_fenced(sink, fenced, &read_one);
     Ok(())
 }
 
@@ -79,12 +79,12 @@ fn without_handle(mut record: DeviceRecord, error: &NvmlError) -> DeviceRecord {
 }
 
 /// Sends the record after each step, so that a step which hangs or crashes costs only its own fields.
-fn read_gpu(plan: &Plan, sink: &Sink, slot: u32, gpu: &Gpu, began: Instant, record: &mut DeviceRecord) {
+fn read_gpu(plan: &Plan, sink: &Sink, position: u32, gpu: &Gpu, began: Instant, record: &mut DeviceRecord) {
     device::read_model(gpu, record);
     let instances = device::read_mig_instances(gpu, record);
     common::set_models(record);
     common::read_node_access(plan, record);
-    sink.introduce(slot, record);
+    sink.introduce(position, record);
 
     device::read_sensors(gpu, &instances, record);
     gpu.apply_errors(record);
@@ -92,7 +92,7 @@ fn read_gpu(plan: &Plan, sink: &Sink, slot: u32, gpu: &Gpu, began: Instant, reco
         record.mark_lost(NAMELESS, None);
     }
     if record.answers() {
-        sink.settle_without_health(slot, record);
+        sink.settle_without_health(position, record);
         health::read_faults(gpu, &mut record.signals);
         if record.signals.is_fabric_starting() {
             common::await_fabric(plan, began, || {
@@ -103,25 +103,25 @@ fn read_gpu(plan: &Plan, sink: &Sink, slot: u32, gpu: &Gpu, began: Instant, reco
         gpu.apply_errors(record);
     }
     if !plan.request.has_status() || !record.answers() {
-        return sink.settle(slot, record);
+        return sink.settle(position, record);
     }
-    sink.settle_without_health(slot, record);
+    sink.settle_without_health(position, record);
 
     health::read_the_rest(gpu, record);
     gpu.apply_errors(record);
-    sink.settle(slot, record);
+    sink.settle(position, record);
     if record.answers() {
         let processes = processes::read(gpu, &instances, record);
         gpu.apply_errors(record);
-        sink.settle(slot, record);
+        sink.settle(position, record);
         if plan.request.has_processes() {
-            sink.send(Event::Processes { slot, processes });
+            sink.send(Event::Processes { position, processes });
         }
         if plan.request.has_metrics() {
             record.signals.numbers = metrics::read(gpu, &record.signals);
             record.signals.part_number =
                 gpu.text(&gpu.handle, &gpu.symbols().nvmlDeviceGetBoardPartNumber).for_display();
-            sink.settle(slot, record);
+            sink.settle(position, record);
         }
     }
 }

@@ -80,8 +80,8 @@ fn inventory_alone(program: &Path, failure: Failure) -> Result<query::Answer, Fa
 fn send(plan: &Plan, sink: &Sink, gpus: &[Gpu]) -> Result<(), Failure> {
     send_all(sink, &Vec::from_iter(gpus.iter().map(|gpu| &gpu.record)))?;
     if plan.request.has_processes() {
-        for (slot, gpu) in (0..).zip(gpus) {
-            sink.send(Event::Processes { slot, processes: gpu.processes() });
+        for (position, gpu) in (0..).zip(gpus) {
+            sink.send(Event::Processes { position, processes: gpu.processes() });
         }
     }
     Ok(())

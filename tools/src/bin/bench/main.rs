@@ -26,7 +26,9 @@ struct Arguments {
 
 const MEASURES: &[(&str, fn())] = &[
     ("floor", probe::against_the_floor),
-    ("release", release::against_the_first_release),
+    ("release_server", release::on_one_server),
+    ("release_greenplum", release::on_greenplum),
+    ("release_scale", scale::against_the_last_release),
     ("mock_nvidia_smi", mock::against_nvidia_smi),
     ("mock_verdicts", mock::verdicts_on_one_server),
     ("slow_gpus", probe::slow_gpus),
@@ -40,7 +42,6 @@ const MEASURES: &[(&str, fn())] = &[
     ("citus_bare", citus::against_a_bare_command),
     ("citus_slow", citus::slow_workers),
     ("scale_views", scale::ten_times),
-    ("scale_checks", scale::checks_against_the_last_release),
     ("scale_details", scale::against_devices),
     ("claims", claims::cost_and_delay),
     ("burn_in_gpus", burn_in::eight_gpus),

@@ -1,48 +1,40 @@
-//! This tree against 0.1.0, on eight GPUs.
+//! This tree against 0.3.0.
 
-use std::path::PathBuf;
-use std::process::Command;
-
+use harness::five_hosts::FiveHosts;
 use harness::host::{Host, gpus};
-use harness::release;
 use harness::server::{Server, pg_config};
 use harness::timing::medians;
-use harness::workspace::{Stage, run, target};
+use harness::workspace::Stage;
+use harness::{greenplum_cluster, release};
 
-use crate::servers::repeat;
+use crate::servers::{repeat, turn_fsync_on};
 use crate::show_ratio;
 
-pub fn against_the_first_release() {
-    let commit = release::FIRST;
-    let host = Host::new(&gpus(8));
-    for arguments in [["list", "nvidia"], ["report", "--links"]] {
-        let probe = |tree_target: PathBuf| {
-            let mut command = Command::new(tree_target.join("release/gpu-probe"));
-            command.args(arguments).arg("--config").arg(host.conf_file());
-            move || drop(run(&mut command))
-        };
-        let times = medians(201, [&mut probe(target()), &mut probe(release::tree(commit).join("target"))]);
-        show_ratio(&format!("gpu-probe {}, against {commit}", arguments.join(" ")), times, 1.1);
-    }
-
-    let stage = Stage::of(&pg_config());
-    release::install(commit, &stage);
+pub fn on_one_server() {
+    let (host, stage) = (Host::new(&gpus(8)), Stage::of(&pg_config()));
+    release::install(release::THIRD, &stage);
     let mut old = Server::prepare(&stage.bin, &host);
     old.start();
     old.db().rows("CREATE EXTENSION gpu_config");
     let new = Server::on(&host);
-    for (number, reader) in [
-        "gpu_configuration('TABLE_NAME')",
-        "gpu_config.devices",
-        "gpu_config.hosts",
-        "gpu_config.problems",
-        "gpu_config.verify()",
-        "gpu_config.place_segments('TABLE_NAME')",
-    ]
-    .into_iter()
-    .enumerate()
-    {
-        let call = |server: &Server| repeat(server.db(), &format!("t{number}"), &format!("SELECT * FROM {reader}"));
-        show_ratio(&format!("{reader}, against {commit}"), medians(101, [&mut call(&new), &mut call(&old)]), 1.1);
+    for (prefix, function) in [
+        ("listed", "gpu_configuration('TABLE_NAME')"),
+        ("", "gpu_config.verify()"),
+        ("placed", "gpu_config.place_segments('TABLE_NAME')"),
+    ] {
+        let call = |server: &Server| repeat(server.db(), prefix, &format!("SELECT {function}"));
+        let times = medians(301, [&mut call(&new), &mut call(&old)]);
+        show_ratio(&format!("{function} on one server, against 0.3.0"), times, 0.95);
     }
+}
+
+pub fn on_greenplum() {
+    let stage = Stage::of(&greenplum_cluster::pg_config());
+    release::install(release::THIRD, &stage);
+    let clusters = [FiveHosts::on_greenplum(), FiveHosts::on_staged_greenplum(stage.bin)];
+    let [mut new, mut old] = clusters.each_ref().map(|cluster| {
+        turn_fsync_on(cluster);
+        repeat(cluster.db(), "listed", "SELECT gpu_configuration('TABLE_NAME', 'nvidia')")
+    });
+    show_ratio("gpu_configuration on five Greenplum hosts, against 0.3.0", medians(101, [&mut new, &mut old]), 0.95);
 }

@@ -63,21 +63,17 @@ fn compare(what: &str, readers: [(&Server, &str); 2], rounds: usize, [most_time,
     show(what, figure, &format!("{most_time} x and {most_memory} x"), time <= most_time && memory <= most_memory);
 }
 
-pub fn checks_against_the_last_release() {
-    let stage = Stage::of(&pg_config());
-    let tree = release::tree(release::SECOND);
+pub fn against_the_last_release() {
+    let (stage, tree) = (Stage::of(&pg_config()), release::tree(release::THIRD));
     run(std::process::Command::new(tree.join("target/release/xtask"))
         .current_dir(&tree)
         .args(["target/generated", "tests/harness/shell-engine"]));
     run(stage.make().current_dir(tree).env_remove("CARGO_TARGET_DIR").args(["install-sql", "ENGINE=shell-engine"]));
-    let old = cluster_with_probe(&stage.bin, &release::probe(release::SECOND), [1000, 8, 1]);
+    let old = cluster_with_probe(&stage.bin, &release::probe(release::THIRD), [1000, 8, 1]);
     let new = cluster(&shell_engine::stage(&pg_config()), [1000, 8, 1]);
-    compare(
-        "checks on 1,000 hosts, against 0.2.0",
-        [(&new, "gpu_config.checks"), (&old, "gpu_config.checks")],
-        5,
-        [0.2; 2],
-    );
+    for reader in ["gpu_config.checks", "gpu_config.problems", "gpu_config.verify()"] {
+        compare(&format!("{reader} on 1,000 hosts, against 0.3.0"), [(&new, reader), (&old, reader)], 7, [0.7, 1.1]);
+    }
 }
 
 pub fn against_devices() {

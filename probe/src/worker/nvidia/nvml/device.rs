@@ -38,12 +38,12 @@ pub fn read_mig_instances<'a>(gpu: &Gpu<'a>, record: &mut DeviceRecord) -> Vec<H
     if !record.is_partitioned {
         return Vec::new();
     }
-    // The count is of slots, and any of them may be empty.
-    let slots = gpu.see(gpu.handle.mig_device_count());
-    record.signals.mig_instances = slots.clone().map(|_| ());
+    // The count is of positions, and any of them may be empty.
+    let positions = gpu.see(gpu.handle.mig_device_count());
+    record.signals.mig_instances = positions.clone().map(|_| ());
     let mut instances = Vec::new();
-    for slot in 0..slots.for_display().unwrap_or(0).min(MAX_PARTITIONS) {
-        let instance = match gpu.handle.mig_device_by_index(slot) {
+    for position in 0..positions.for_display().unwrap_or(0).min(MAX_PARTITIONS) {
+        let instance = match gpu.handle.mig_device_by_index(position) {
             Ok(instance) => instance,
             Err(NvmlError::NotFound) => continue,
             Err(error) => {
@@ -56,7 +56,7 @@ pub fn read_mig_instances<'a>(gpu: &Gpu<'a>, record: &mut DeviceRecord) -> Vec<H
         let mut note = |seen| record.signals.note("a MIG instance", seen);
         let uuid = note(gpu.text(&instance, &gpu.symbols().nvmlDeviceGetUUID));
         let profile = note(mig_profile(gpu, &instance));
-        let mut partition = common::mig_instance(record, slot, profile.as_deref(), uuid);
+        let mut partition = common::mig_instance(record, position, profile.as_deref(), uuid);
         if let Some(id) = record.signals.note("a MIG instance", gpu.see(gpu_instance_id(gpu, &instance))) {
             partition.device.gpu_instance = Some(id);
         }

@@ -21,51 +21,51 @@ pub struct Server {
     pub port: u16,
 }
 
-/// One connection that is still waited for.
-struct Knock {
+/// One that is still waited for.
+struct Connection {
     server_id: i32,
     socket: Socket,
     has_greeted: bool,
 }
 
 /// A server that cannot be found, or that refuses, is not silent: whoever connects to it learns that at once.
-pub fn silent_servers(servers: &[Server], wait: Duration) -> Vec<i32> {
-    let mut knocks = Vec::new();
+pub fn find(servers: &[Server], wait: Duration) -> Vec<i32> {
+    let mut connections = Vec::new();
     for server in servers {
         check_for_interrupts!();
         for address in (server.host.as_str(), server.port).to_socket_addrs().into_iter().flatten() {
-            knocks.extend(Knock::start(server.id, address));
+            connections.extend(Connection::start(server.id, address));
         }
     }
 
     let deadline = Instant::now() + wait;
-    while !knocks.is_empty() && Instant::now() < deadline {
-        let mut watched: Vec<PollFd> = knocks.iter().map(Knock::to_watch).collect();
+    while !connections.is_empty() && Instant::now() < deadline {
+        let mut watched: Vec<PollFd> = connections.iter().map(Connection::to_watch).collect();
         let _ = poll(&mut watched, PAUSE_MS);
         check_for_interrupts!();
 
         let mut answered = BTreeSet::new();
-        knocks.retain_mut(|knock| match knock.advance() {
+        connections.retain_mut(|connection| match connection.advance() {
             Ok(()) => {
-                answered.insert(knock.server_id);
+                answered.insert(connection.server_id);
                 false
             }
             Err(error) => error.kind() == io::ErrorKind::WouldBlock,
         });
         // A name may have several addresses, and one answer is enough.
-        knocks.retain(|knock| !answered.contains(&knock.server_id));
+        connections.retain(|connection| !answered.contains(&connection.server_id));
     }
-    let silent: BTreeSet<i32> = knocks.iter().map(|knock| knock.server_id).collect();
+    let silent: BTreeSet<i32> = connections.iter().map(|connection| connection.server_id).collect();
     silent.into_iter().collect()
 }
 
-impl Knock {
-    fn start(server_id: i32, address: SocketAddr) -> Option<Knock> {
+impl Connection {
+    fn start(server_id: i32, address: SocketAddr) -> Option<Connection> {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM, None).ok()?;
         socket.set_nonblocking(true).ok()?;
         // It goes on in the background, and any error comes with the first write.
         let _ = socket.connect(&address.into());
-        Some(Knock { server_id, socket, has_greeted: false })
+        Some(Connection { server_id, socket, has_greeted: false })
     }
 
     fn to_watch(&self) -> PollFd<'_> {

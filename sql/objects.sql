@@ -4,7 +4,7 @@
 \ir @generated@
 \ir core/text.sql
 \ir core/requests.sql
-\ir core/well_formed.sql
+\ir core/json.sql
 \ir core/report.sql
 \ir core/snapshot.sql
 \ir core/machines.sql

@@ -7,7 +7,8 @@ CREATE TYPE gpu_config._sums AS (
 CREATE FUNCTION gpu_config._totals(snapshot gpu_config._host_report[], hosts gpu_config._host_row[])
 RETURNS gpu_config._sums LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    machines gpu_config._host_report[] := gpu_config._distinct_machines(snapshot);
+    machines gpu_config._host_report[] := ARRAY(
+        SELECT host FROM unnest(snapshot) host WHERE hostname NOT IN (SELECT * FROM gpu_config._second_names(snapshot)));
     totals gpu_config._sums;
 BEGIN
     SELECT sum(h.devices), gpu_config._trim_scale(sum(h.devices_in_use)), sum(h.devices_unhealthy)

@@ -2,21 +2,24 @@
 CREATE FUNCTION gpu_config._verify(snapshot gpu_config._host_report[], wanted gpu_config._demands, is_strict boolean)
 RETURNS text LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
-    named text[] := gpu_config._resolve_hosts(wanted.hosts, gpu_config._local_hostname(snapshot));
-    checked gpu_config._host_report[] := gpu_config._filter_hosts(snapshot, named);
-    tallies gpu_config._tally[] := ARRAY(SELECT t FROM gpu_config._tallies(checked) t);
+    named text[];
+    checked gpu_config._host_report[] := snapshot;
+    tallies gpu_config._tally[];
     describes_devices boolean := coalesce(wanted.model, wanted.min_memory_gib::text, wanted.min_driver) IS NOT NULL;
     results gpu_config._result[];
     misses text[] := '{}';
 BEGIN
-    misses := misses || ARRAY(SELECT gpu_config._unread_and_short_misses(checked));
-    misses := misses || ARRAY(SELECT gpu_config._fault_misses(checked));
-    misses := misses || ARRAY(SELECT gpu_config._count_misses(tallies, wanted));
-    IF named IS NOT NULL THEN
+    IF wanted.hosts IS NOT NULL THEN
+        named := gpu_config._resolve_hosts(wanted.hosts, gpu_config._local_hostname(snapshot));
+        checked := gpu_config._filter_hosts(snapshot, named);
         misses := misses || ARRAY(
             SELECT gpu_config._miss(name, 'is not a host of this cluster', 'gpu_config.hosts has their names.')
             FROM unnest(gpu_config._unknown_hosts(named, ARRAY(SELECT hostname FROM unnest(snapshot)))) name);
     END IF;
+    tallies := ARRAY(SELECT t FROM gpu_config._tallies(checked) t);
+    misses := misses || ARRAY(SELECT gpu_config._unread_and_short_misses(checked));
+    misses := misses || ARRAY(SELECT gpu_config._fault_misses(checked));
+    misses := misses || ARRAY(SELECT gpu_config._count_misses(tallies, wanted));
     IF describes_devices THEN
         misses := misses || ARRAY(SELECT gpu_config._demand_misses(checked, wanted));
     END IF;
@@ -37,9 +40,8 @@ BEGIN
             HINT = 'Follow each remedy. gpu_config.excluded_devices fences a card, and '
                    'gpu_config.accepted_problems accepts a problem that is meant.';
     END IF;
-    checked := gpu_config._distinct_machines(checked);
-    RETURN (SELECT format('verified: hosts %s, devices %s', count(*),
-                          coalesce(sum(working) FILTER (WHERE hostname IN (SELECT hostname FROM unnest(checked))), 0))
+    RETURN (SELECT format('verified: hosts %s, devices %s', count(*), coalesce(
+                       sum(working) FILTER (WHERE hostname NOT IN (SELECT gpu_config._second_names(checked))), 0))
             FROM unnest(tallies) WHERE status <> 'not_probed');
 END $$;
 

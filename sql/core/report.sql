@@ -34,10 +34,8 @@ BEGIN
     ELSIF their_format <> gpu_config._report_format()::text THEN
         cause := format('gpu-probe %s writes report format %s, and this extension reads format %s',
                         substring(output FROM '"probe_version":"([^"]*)"'), their_format, gpu_config._report_format());
-    ELSIF right(output, 2) <> ']}' THEN
-        cause := 'gpu-probe gave no report: its output is cut short';
     ELSIF NOT gpu_config._is_json_object(output) OR gpu_config._has_bad_escape(output) THEN
-        cause := 'gpu-probe gave no report: its output is malformed';
+        cause := 'gpu-probe gave no report: its output is ' || CASE right(output, 2) WHEN ']}' THEN 'malformed' ELSE 'cut short' END;
     ELSE
         -- JSON takes an escape beyond ASCII only in a UTF8 database.
         IF getdatabaseencoding() <> 'UTF8' THEN

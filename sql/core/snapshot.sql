@@ -5,6 +5,13 @@
 
 CREATE TYPE gpu_config._host_report AS (hostname text, address text, role text, nodes jsonb, report jsonb);
 
+-- As unnest, for the queries that each verdict runs. In FROM, unnest would first copy every report, and on a large
+-- cluster to disk.
+CREATE FUNCTION gpu_config._each_host(snapshot gpu_config._host_report[]) RETURNS SETOF gpu_config._host_report
+LANGUAGE sql STABLE AS $$
+SELECT (host).* FROM (SELECT unnest(snapshot) AS host) listed
+$$;
+
 -- The arguments are the rows of _nodes and of one _probe_* relation, which the engine supplies.
 -- The reports are large, so only their places in the array go through the join and the sorts.
 CREATE FUNCTION gpu_config._assemble_snapshot(nodes json, answers gpu_config._answer[])

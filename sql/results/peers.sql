@@ -8,18 +8,20 @@ CREATE TYPE gpu_config._trait AS (
 
 -- Drivers and models are compared within a family, and the rest within a model, so that an odd model is one problem.
 -- Memory goes by whole GiB, as drivers reserve different amounts.
-CREATE FUNCTION gpu_config._traits(snapshot gpu_config._host_report[]) RETURNS SETOF gpu_config._trait
+CREATE FUNCTION gpu_config._traits(snapshot gpu_config._host_report[]) RETURNS gpu_config._trait[]
 LANGUAGE sql STABLE AS $$
 WITH device AS (
-    SELECT hostname, jsonb_array_elements(report -> 'devices') AS d FROM unnest(snapshot)
-), variety AS (
     SELECT hostname, d ->> 'family' AS family, d ->> 'name' AS name, d ->> 'driver_version' AS driver,
            round((d ->> 'memory_total_bytes')::numeric / 1073741824) AS gib, d #>> '{details,vbios_version}' AS vbios,
            CASE d #>> '{details,ecc_enabled}' WHEN 'true' THEN 'on' WHEN 'false' THEN 'off' END AS ecc,
-           round((d #>> '{details,power_limit_watts}')::numeric) AS watts,
-           string_agg(d ->> 'pci_bus_id', ', ') AS cards
-    FROM device WHERE (d ->> 'kind') <> 'partition' AND (d -> 'allowed') = 'true' AND gpu_config._works(d ->> 'status')
-    GROUP BY 1, 2, 3, 4, 5, 6, 7, 8
+           round((d #>> '{details,power_limit_watts}')::numeric) AS watts, d ->> 'pci_bus_id' AS pci_bus_id
+    FROM (SELECT hostname, jsonb_array_elements(report -> 'devices') AS d FROM gpu_config._each_host(snapshot)) listed
+    WHERE (d ->> 'kind') <> 'partition' AND (d -> 'allowed') = 'true' AND gpu_config._works(d ->> 'status')
+    -- Or whole devices would go through the sort below.
+    OFFSET 0
+), variety AS (
+    SELECT hostname, family, name, driver, gib, vbios, ecc, watts, string_agg(pci_bus_id, ', ' ORDER BY pci_bus_id) AS cards
+    FROM device GROUP BY hostname, family, name, driver, gib, vbios, ecc, watts
 ), fact AS (
     SELECT hostname, cards,
            unnest('{driver_differs,model_differs,memory_differs,vbios_differs,ecc_mode_differs,power_limit_differs}'::text[])
@@ -30,9 +32,10 @@ WITH device AS (
            unnest(ARRAY[0, 0, gib, 0, 0, watts]) AS weight
     FROM variety
 )
-SELECT check_id, hostname, class, string_agg(DISTINCT words COLLATE "C", ', ') COLLATE "default", min(weight),
-       array_agg(words), array_agg(cards)
-FROM fact WHERE words IS NOT NULL AND class IS NOT NULL GROUP BY check_id, hostname, class
+SELECT ARRAY(
+    SELECT ROW(check_id, hostname, class, string_agg(DISTINCT words COLLATE "C", ', ') COLLATE "default", min(weight),
+               array_agg(words), array_agg(cards))::gpu_config._trait
+    FROM fact WHERE words IS NOT NULL AND class IS NOT NULL GROUP BY check_id, hostname, class)
 $$;
 
 -- NULL where all of the host's cards differ, or none.
@@ -60,12 +63,12 @@ $$;
 
 -- A fenced card still counts once it is pulled. A host that takes no work needs no device, and one that has just what
 -- the DBA expects of it is as it should be.
-CREATE FUNCTION gpu_config._device_counts(snapshot gpu_config._host_report[]) RETURNS SETOF gpu_config._verdict
+CREATE FUNCTION gpu_config._device_counts(snapshot gpu_config._host_report[]) RETURNS gpu_config._verdict[]
 LANGUAGE sql STABLE AS $$
 WITH host AS (
     SELECT hostname, (report #>> '{policy,expected_devices}')::bigint AS expected,
            (report #>> '{counts,present}')::int + (report #>> '{policy,absent_fenced_devices}')::int AS present
-    FROM unnest(snapshot) WHERE gpu_config._was_read(report ->> 'status') AND nodes @> '[{"takes_work": true}]'
+    FROM gpu_config._each_host(snapshot) WHERE gpu_config._was_read(report ->> 'status') AND nodes @> '[{"takes_work": true}]'
     -- Or whole reports would go through the sorts below.
     OFFSET 0
 ), counted AS (
@@ -73,8 +76,8 @@ WITH host AS (
 ), compared AS (
     SELECT *, first_value(present) OVER (ORDER BY present = 0, hosts_alike DESC, present DESC) AS usual FROM counted
 )
-SELECT 'fewer_devices'::text, hostname, present < usual AND present IS DISTINCT FROM expected,
-       format('it has %s devices, where the usual count is %s', present, usual)
+SELECT array_agg(ROW('fewer_devices', hostname, present < usual AND present IS DISTINCT FROM expected,
+                     format('it has %s devices, where the usual count is %s', present, usual))::gpu_config._verdict)
 FROM compared
 $$;
 
@@ -83,7 +86,7 @@ LANGUAGE sql STABLE AS $$
 WITH node AS (
     SELECT hostname, report ->> 'status' AS status, (report -> 'devices') <> '[]' AS has_devices,
            jsonb_array_elements(nodes) AS n
-    FROM unnest(snapshot)
+    FROM gpu_config._each_host(snapshot)
 ), pair AS (
     SELECT (n ->> 'content')::int AS content,
            min(hostname) FILTER (WHERE (n ->> 'role') = 'primary' AND has_devices) AS gpu_host,

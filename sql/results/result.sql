@@ -10,14 +10,15 @@ CREATE TYPE gpu_config._verdict AS (check_id text, hostname text, has_failed boo
 
 -- The severity, effect and hint are those of gpu-probe's table. Each host's own settings say what it accepts.
 CREATE FUNCTION gpu_config._results_of_verdicts(verdicts gpu_config._verdict[], snapshot gpu_config._host_report[])
-RETURNS SETOF gpu_config._result LANGUAGE sql STABLE AS $$
+RETURNS gpu_config._result[] LANGUAGE sql STABLE AS $$
 WITH judged AS (
     SELECT v.*, gpu_config._check_named(check_id) AS c, accepted ? check_id AS is_accepted
     FROM unnest(verdicts) v
-    JOIN (SELECT hostname, report #> '{policy,accepted_checks}' AS accepted FROM unnest(snapshot)) host USING (hostname)
+    JOIN (SELECT hostname, report #> '{policy,accepted_checks}' AS accepted
+          FROM gpu_config._each_host(snapshot) OFFSET 0) host USING (hostname)
 )
-SELECT hostname, NULL::text, NULL::text, check_id, c ->> 'severity', c ->> 'effect',
-       CASE WHEN NOT has_failed THEN 'passed' WHEN is_accepted THEN 'accepted' ELSE 'failed' END,
-       observed, observed, c ->> 'hint'
+SELECT array_agg(ROW(hostname, NULL, NULL, check_id, c ->> 'severity', c ->> 'effect',
+                     CASE WHEN NOT has_failed THEN 'passed' WHEN is_accepted THEN 'accepted' ELSE 'failed' END,
+                     observed, observed, c ->> 'hint')::gpu_config._result)
 FROM judged
 $$;

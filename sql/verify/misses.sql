@@ -4,20 +4,21 @@ CREATE FUNCTION gpu_config._miss(hostname text, cause text, remedy text) RETURNS
 SELECT gpu_config._printable(hostname || ': ' || rtrim(cause, '.') || '. ' || coalesce(remedy, 'See gpu_config.problems.'))
 $$;
 
--- The results that speak of a whole host. A device's faults are in its status.
+-- The problems that speak of a whole host. A device's faults are in its status.
 CREATE FUNCTION gpu_config._unread_and_short_misses(snapshot gpu_config._host_report[]) RETURNS SETOF text
 LANGUAGE sql STABLE AS $$
 SELECT gpu_config._miss(
-    hostname, CASE effect WHEN 'unread' THEN format('could not be read (%s): ', status) ELSE '' END || detail, hint)
-FROM gpu_config._results_of_probes(snapshot) f
-JOIN (SELECT hostname, report ->> 'status' AS status FROM unnest(snapshot)) host USING (hostname)
-WHERE effect IN ('unread', 'shortfall')
+    hostname, CASE p ->> 'effect' WHEN 'unread' THEN format('could not be read (%s): ', status) ELSE '' END || (p ->> 'detail'),
+    p ->> 'hint')
+FROM (SELECT hostname, report ->> 'status' AS status, jsonb_array_elements(report -> 'problems') AS p
+      FROM gpu_config._each_host(snapshot)) listed
+WHERE (p ->> 'effect') IN ('unread', 'shortfall')
 $$;
 
 CREATE FUNCTION gpu_config._fault_misses(snapshot gpu_config._host_report[]) RETURNS SETOF text
 LANGUAGE sql STABLE AS $$
 WITH device AS (
-    SELECT hostname, jsonb_array_elements(report -> 'devices') AS d FROM unnest(snapshot)
+    SELECT hostname, jsonb_array_elements(report -> 'devices') AS d FROM gpu_config._each_host(snapshot)
 )
 SELECT gpu_config._miss(
     hostname,
@@ -40,7 +41,7 @@ CREATE FUNCTION gpu_config._tallies(snapshot gpu_config._host_report[]) RETURNS 
 LANGUAGE sql STABLE AS $$
 SELECT hostname, report ->> 'status', gpu_config._is_unread(report), nodes @> '[{"takes_work": true}]',
        (report #>> '{counts,working}')::bigint
-FROM unnest(snapshot)
+FROM gpu_config._each_host(snapshot)
 $$;
 
 -- A host that takes no work, as a Citus coordinator, is counted only if it is asked for by name.
@@ -77,5 +78,5 @@ $$;
 CREATE FUNCTION gpu_config._artificial_misses(snapshot gpu_config._host_report[]) RETURNS SETOF text
 LANGUAGE sql STABLE AS $$
 SELECT gpu_config._miss(hostname, 'its devices are artificial', 'Remove gpu_config.artificial_devices.')
-FROM unnest(snapshot) WHERE (report -> 'is_artificial') = 'true'
+FROM gpu_config._each_host(snapshot) WHERE (report -> 'is_artificial') = 'true'
 $$;

@@ -25,13 +25,17 @@ CREATE OR REPLACE FUNCTION gpu_config._silent_servers(ids int[], hosts text[], p
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'knock_wrapper';
 
 -- The expression that gives a server's own report.
-CREATE FUNCTION gpu_config._probe_call(argument text) RETURNS text LANGUAGE sql STABLE AS $$
-SELECT CASE CASE WHEN $1 LIKE '--order=%' THEN 'test' ELSE (SELECT privacy FROM gpu_config._requests() r WHERE r.argument = $1) END
-       WHEN 'processes' THEN 'gpu_config._run_process_probe()'
-       WHEN 'owner' THEN 'gpu_config._run_sample_probe()'
-       WHEN 'test' THEN format('gpu_config._run_test_probe(%L)', argument)
-       ELSE format('gpu_config._run_probe(%L)', argument) END
-$$;
+CREATE FUNCTION gpu_config._probe_call(typed text) RETURNS text LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    -- A burn-in's order follows its flag.
+    request_privacy text := (SELECT privacy FROM gpu_config._requests()
+                             WHERE argument = typed OR (privacy = 'burn_in' AND argument = split_part(typed, '=', 1)));
+BEGIN
+    RETURN CASE WHEN request_privacy = 'processes' THEN 'gpu_config._run_process_probe()'
+                WHEN request_privacy = 'owner' THEN 'gpu_config._run_sample_probe()'
+                WHEN request_privacy IN ('test', 'burn_in') THEN format('gpu_config._run_test_probe(%L)', typed)
+                ELSE format('gpu_config._run_probe(%L)', typed) END;
+END $$;
 
 -- The rows of _nodes and _sessions, as ../README.md has them.
 CREATE TYPE gpu_config._node AS (

@@ -55,6 +55,8 @@ fn malformed_report_costs_only_its_host(cluster: &FiveHosts) {
         r#"s/"probed_at":"/&"/"#,
         r#"s/"memory_total_bytes":/&0/"#,
         r#"s/Tesla/\\u0000/"#,
+        r#"s/Tesla/\\ud83d/"#,
+        r#"s/Tesla/\\x/"#,
         r#"s/"name":/&,/"#,
     ] {
         scripts.push(format!("{probe} \"$@\" | sed '{edit}'"));

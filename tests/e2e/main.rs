@@ -29,6 +29,7 @@ mod cluster;
 mod greenplum;
 mod history;
 mod manual;
+mod mixed_versions;
 mod monitoring;
 mod packages;
 mod postgresql;

@@ -70,6 +70,10 @@ fn no_new_door(server: &Server, install: &dyn Fn()) {
         new_database(server, database).rows(revoke);
     }
     new_database(server, "one_view").rows("REVOKE SELECT ON gpu_config.devices FROM PUBLIC");
+    new_database(server, "one_helper").rows(
+        "DO $$ BEGIN EXECUTE (SELECT 'REVOKE ALL ON FUNCTION ' || oid::regprocedure || ' FROM PUBLIC' FROM pg_proc
+                              WHERE proname = '_summary_style'); END $$",
+    );
     let before = revokes.map(|(database, _)| doors(server, "ann", database));
     assert_eq!(before[2], BTreeSet::new());
     install();
@@ -88,6 +92,9 @@ fn no_new_door(server: &Server, install: &dyn Fn()) {
     update("one_view");
     let of_ann = doors(server, "ann", "one_view");
     assert!(of_ann.contains("verify") && of_ann.contains("hosts") && !of_ann.contains("devices"), "{of_ann:?}");
+    update("one_helper");
+    let of_ann = doors(server, "ann", "one_helper");
+    assert!(of_ann.contains("verify") && !of_ann.contains("summary"), "{of_ann:?}");
 }
 
 #[apply(case)]

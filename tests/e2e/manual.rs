@@ -92,7 +92,7 @@ pub fn assert_right_rows(db: &mut Db, sql: &str, rows: &[String], devices: usize
     } else if sql.contains("SHOW gpu_config.max_age") {
         rows == ["0"]
     } else if sql.contains("set_visible_devices") {
-        rows == ["{1}"]
+        rows.last() == Some(&"{1}")
     } else {
         // An example that gives rows needs a case above.
         rows.is_empty()

@@ -1,6 +1,6 @@
 //! How samples are taken: by whom, how often, and what stops one.
 
-use gpu_probe::internal::Metric;
+use gpu_probe::model::metric::Metric;
 use harness::five_hosts::FiveHosts;
 use harness::workspace::{eventually, skip};
 use nix::sys::signal::Signal;

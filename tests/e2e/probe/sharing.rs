@@ -102,8 +102,8 @@ fn damaged_state_costs_a_fresh_probe() {
 #[apply(case)]
 fn unwritable_state_costs_a_fresh_probe() {
     let full = Sharing::new();
+    fs::create_dir(full.state.join("gpu_config.nvidia.draft")).unwrap();
     for starts in 1..=2 {
-        std::os::unix::fs::symlink("/dev/full", full.stored().with_extension("tmp")).unwrap();
         assert_eq!(full.ask("--max-age 1h"), format!("ok after {starts}"));
     }
     let read_only = Sharing::new();

@@ -108,6 +108,7 @@ hardware-check: probe
 
 bench: all stand-ins release-build
 	@scripts/setup '$(PG_CONFIG)' time
+	$(if $(BASELINE),scripts/build-release '$(PG_CONFIG)' $(BASELINE))
 	$(CARGO) build --release --locked -p gpu-probe --example minimal-nvml
 	$(TEST_ENVIRONMENT) $(CARGO) run --locked -p tools --bin bench -- $(ONLY)
 

@@ -75,6 +75,7 @@ CREATE TABLE gpu_history._samples (
     pcie_fatal_errors_total float8,
     nvlink_errors_total float8,
     nvlink_recoveries_total float8,
+    memory_claimed_bytes float8,
     PRIMARY KEY (taken, card_id));
 COMMENT ON TABLE gpu_history._samples IS 'One reading of a card. Each float8 column is the metric of that name.';
 

@@ -17,7 +17,7 @@ END $$;
 CREATE OR REPLACE FUNCTION gpu_history.take_sample() RETURNS void LANGUAGE plpgsql SECURITY DEFINER AS $$
 DECLARE
     taken pg_catalog.timestamptz;
-    sample record;
+    sample pg_catalog.record;
 BEGIN
     BEGIN
         LOCK gpu_history._retention IN EXCLUSIVE MODE NOWAIT;

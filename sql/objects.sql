@@ -9,6 +9,7 @@
 \ir core/snapshot.sql
 \ir core/machines.sql
 \ir core/arguments.sql
+\ir core/orders.sql
 \ir @engine@/engine.sql
 \ir core/live_snapshots.sql
 \ir core/output_table.sql
@@ -20,7 +21,7 @@
 \ir api/device_details.sql
 \ir api/host_settings.sql
 \ir api/fences.sql
-\ir api/fence_commands.sql
+\ir api/fence.sql
 \ir results/result.sql
 \ir results/peers.sql
 \ir results/names.sql
@@ -32,6 +33,8 @@
 \ir placement/assign.sql
 \ir placement/warnings.sql
 \ir api/placement.sql
+\ir api/claims.sql
+\ir @engine@/claims.sql
 \ir api/summary.sql
 \ir verify/demands.sql
 \ir verify/misses.sql

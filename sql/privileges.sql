@@ -31,7 +31,7 @@ VALUES
     ('verify_strict', 'PUBLIC', '{verify,problems}'),
     ('activity', 'pg_monitor', '{processes}'),
     ('holders', 'pg_monitor', '{processes,activity,devices}'),
-    ('claims', 'pg_monitor', '{processes,activity}'), ('_list_claims', 'pg_monitor', '{processes,activity}'),
+    ('claims', 'pg_monitor', '{processes,activity}'),
     ('metrics', 'PUBLIC', '{devices,device_details,checks}'),
     ('fences', 'PUBLIC', '{devices,hosts,host_settings}'),
     ('fence_command', 'PUBLIC', '{devices,hosts,host_settings}'),
@@ -46,7 +46,7 @@ VALUES
 
     -- These refuse a caller who lacks the grant on what they stand for.
     ('_quick_test_snapshot', 'PUBLIC', '{}'), ('_full_test_snapshot', 'PUBLIC', '{}'),
-    ('_burn_in_answers', 'PUBLIC', '{}')
+    ('_run_burn_in', 'PUBLIC', '{}'), ('_reserve', 'PUBLIC', '{}')
 UNION ALL
 SELECT gpu_config._probe_relation(name), 'PUBLIC', '{_probe_all}' FROM gpu_config._sources()
 UNION ALL

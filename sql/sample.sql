@@ -6,35 +6,14 @@ CREATE FUNCTION gpu_config._is_read_in_full(report jsonb) RETURNS boolean LANGUA
 SELECT gpu_config._was_read(report ->> 'status') AND NOT (report -> 'problems') @> '[{"effect": "unread"}]'
 $$;
 
--- A row for each process and for each claim. A claim with no size has all of its device's memory.
-CREATE FUNCTION gpu_config._sampled_holders(
-    snapshot gpu_config._host_report[], sessions json, session_processes json, claims json)
-RETURNS json LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    processes gpu_config._process[] := ARRAY(
-        SELECT p FROM gpu_config._processes_view(snapshot, sessions, session_processes) p);
-BEGIN
-    RETURN (
-        WITH node AS (
-            SELECT hostname, (jsonb_array_elements(nodes) ->> 'node_id')::int AS node_id FROM unnest(snapshot)
-        ), claim AS (
-            SELECT * FROM json_to_recordset(claims)
-                AS c (node_id int, key text, uuid text, family text, selector text, memory_bytes bigint)
-            JOIN json_to_recordset(sessions) AS s (node_id int, key text, usename text, datname text, application_name text)
-                USING (node_id, key)
-            JOIN node USING (node_id)
-        )
-        SELECT json_agg(holder) FROM (
-            SELECT hostname, device_uuid AS uuid, pci_bus_id, usename, datname, application_name, os_user,
-                   false AS is_claim, memory_used_bytes AS memory_bytes
-            FROM unnest(processes)
-            UNION ALL
-            SELECT d.hostname, coalesce(parent_uuid, d.uuid), pci_bus_id, gpu_config._valid_text(usename),
-                   gpu_config._valid_text(datname), application_name, NULL, true, coalesce(memory_bytes, memory_total_bytes)
-            FROM claim c JOIN gpu_config._devices(snapshot) d
-                ON d.hostname = c.hostname AND d.family = c.family AND coalesce(d.uuid, d.selector) = coalesce(c.uuid, c.selector)
-            WHERE claims IS NOT NULL) holder);
-END $$;
+-- A row for each process and for each claim.
+CREATE FUNCTION gpu_config._sampled_holders(snapshot gpu_config._host_report[], sessions json, session_processes json)
+RETURNS json LANGUAGE sql STABLE AS $$
+SELECT json_agg(holder) FROM (
+    SELECT hostname, device_uuid AS uuid, pci_bus_id, usename, datname, application_name, os_user, extra ? 'claimed_bytes' AS is_claim,
+           coalesce((extra ->> 'claimed_bytes')::bigint, memory_used_bytes) AS memory_bytes
+    FROM gpu_config._processes_view(snapshot, sessions, session_processes)) holder
+$$;
 
 -- For each card and host, the checks that were seen to pass.
 CREATE FUNCTION gpu_config._sampled_passes(snapshot gpu_config._host_report[], results gpu_config._check[]) RETURNS json
@@ -60,7 +39,7 @@ BEGIN
                   UNION ALL
                   -- These fail on the host for a card that has no name, and pass only on its cards.
                   SELECT hostname, NULL, NULL, check_id FROM unnest(results) JOIN unnest(hosts_read) hostname USING (hostname)
-                  WHERE check_id IN ('xid_logged', 'amdgpu_error_logged', 'device_lost', 'device_unavailable')
+                  WHERE check_id IN ('xid_logged', 'amdgpu_error_logged', 'device_lost', 'device_unavailable', 'record_unreadable')
                     AND outcome <> 'not_applicable'
                   GROUP BY hostname, check_id HAVING bool_and(outcome = 'passed')) pass
             WHERE NOT (is_any_card_unread AND check_id = ANY (comparisons))
@@ -68,7 +47,7 @@ BEGIN
 END $$;
 
 CREATE FUNCTION gpu_config._sample_view(
-    snapshot gpu_config._host_report[], sessions json, session_processes json, claims json,
+    snapshot gpu_config._host_report[], sessions json, session_processes json,
     OUT host_keys jsonb, OUT devices json, OUT holders json, OUT failures json, OUT passes json)
 LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 DECLARE
@@ -80,7 +59,7 @@ BEGIN
             SELECT hostname, d ->> 'uuid' AS uuid, d ->> 'pci_bus_id' AS pci_bus_id, d #>> '{card,serial}' AS serial,
                    coalesce(d #>> '{card,model}', d #>> '{card,name}') AS model, d -> 'values' AS metrics
             FROM (SELECT hostname, jsonb_array_elements(report -> 'metrics') AS d FROM unnest(snapshot)) listed) device);
-    holders := gpu_config._sampled_holders(snapshot, sessions, session_processes, claims);
+    holders := gpu_config._sampled_holders(snapshot, sessions, session_processes);
     failures := (SELECT json_agg(r) FROM unnest(results) r WHERE outcome IN ('failed', 'accepted'));
     passes := gpu_config._sampled_passes(snapshot, results);
 END $$;
@@ -88,6 +67,5 @@ END $$;
 CREATE VIEW gpu_config._sample AS
 SELECT (sample).* FROM (
     SELECT gpu_config._sample_view(snapshot, (SELECT json_agg(s) FROM gpu_config._sessions s),
-                                   (SELECT json_agg(p) FROM gpu_config._session_processes p),
-                                   (SELECT json_agg(c) FROM gpu_config._claimed_devices c)) AS sample
+                                   (SELECT json_agg(p) FROM gpu_config._session_processes p)) AS sample
     FROM gpu_config._sample_snapshot OFFSET 0) listed;

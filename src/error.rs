@@ -38,7 +38,14 @@ pub enum Error {
         claimed: String,
         why: &'static str,
     },
+    /// The backend has started CUDA on these selectors.
+    BoundToBadDevice(String),
     NoRoom {
+        demand: String,
+        why: String,
+        hint: String,
+    },
+    OverLimit {
         demand: String,
         why: String,
         hint: &'static str,
@@ -60,6 +67,8 @@ pub fn warn(message: String, hint: &str) {
 
 impl Error {
     pub fn raise(self) -> ! {
+        // A pool would hand such a backend to one client after another.
+        let level = if matches!(self, Error::BoundToBadDevice(_)) { PgLogLevel::FATAL } else { PgLogLevel::ERROR };
         let (code, message, hint) = match self {
             Error::UnknownRequest(argument) => (
                 PgSqlErrorCode::ERRCODE_INVALID_PARAMETER_VALUE,
@@ -110,7 +119,7 @@ impl Error {
             ),
             Error::Fenced(device) => (
                 PgSqlErrorCode::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-                format!("{device} is fenced by gpu_config.excluded_devices"),
+                format!("{device} is fenced"),
                 "Choose another device, or make the placement table again. See gpu_config.fences.".into(),
             ),
             Error::BeyondClaim { id, claimed } => (
@@ -130,8 +139,16 @@ impl Error {
                     .into(),
             ),
             Error::NoRoom { demand, why, hint } => {
-                (PgSqlErrorCode::ERRCODE_INSUFFICIENT_RESOURCES, format!("cannot claim {demand}: {why}"), hint.into())
+                (PgSqlErrorCode::ERRCODE_INSUFFICIENT_RESOURCES, format!("cannot claim {demand}: {why}"), hint)
             }
+            Error::OverLimit { demand, why, hint } => {
+                (PgSqlErrorCode::ERRCODE_CONFIGURATION_LIMIT_EXCEEDED, format!("cannot claim {demand}: {why}"), hint.into())
+            }
+            Error::BoundToBadDevice(claimed) => (
+                PgSqlErrorCode::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+                format!("this backend has started CUDA on \"{claimed}\", which is now fenced or faulty, so it ends"),
+                "Connect again, and claim again.".into(),
+            ),
             Error::ClaimUnread(failure) => (
                 code_of(failure.status),
                 format!("could not read this host's devices to claim any: {}", failure.detail),
@@ -139,13 +156,13 @@ impl Error {
             ),
             Error::Book(error) => (
                 PgSqlErrorCode::ERRCODE_IO_ERROR,
-                format!("could not use the claims in pg_stat_tmp: {}", crate::listing::ascii(&error.to_string())),
-                "See that this folder of the data directory exists and has room. If its files were removed, end the \
+                format!("could not use the host's book of claims: {}", crate::listing::ascii(&error.to_string())),
+                "See that the folder of gpu_config.state_dir is there and has room. If its files were removed, end the \
                  sessions that have claims."
                     .into(),
             ),
         };
-        ErrorReport::new(code, message, "gpu_config").set_hint(hint).report(PgLogLevel::ERROR);
+        ErrorReport::new(code, message, "gpu_config").set_hint(hint).report(level);
         unreachable!("an ERROR does not return")
     }
 }

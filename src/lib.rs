@@ -10,12 +10,16 @@ mod discard;
 mod environment;
 mod error;
 mod listing;
+mod parallel;
 mod private_requests;
+mod privileges;
 mod probe;
+mod python;
 mod runtime;
 mod session_variables;
 mod settings;
 mod silent_servers;
+mod wait;
 
 use std::time::Duration;
 
@@ -32,11 +36,12 @@ pub extern "C-unwind" fn _PG_init() {
 /// Anyone may call this, so any other argument can only ever be a source: it follows `--`.
 #[pg_extern]
 fn report(argument: String) -> String {
-    let may_see_paths = private_requests::may_see_paths();
+    let may_see_paths = privileges::may_see_paths();
     let arguments: &[&str] = match Request::from_argument(&argument).map(|request| request.privacy()) {
         _ if argument.is_empty() => &[],
         Some(Privacy::Paths) if !may_see_paths => &[&argument, "--no-paths"],
-        Some(Privacy::Public | Privacy::Paths) => &[&argument],
+        Some(Privacy::Authors) if !privileges::may_see_authors() => &["--fences"],
+        Some(Privacy::Public | Privacy::Paths | Privacy::Authors) => &[&argument],
         _ => &["--", &argument],
     };
     probe::Call { arguments, may_see_paths, ..Default::default() }.report()
@@ -44,17 +49,21 @@ fn report(argument: String) -> String {
 
 #[pg_extern]
 fn process_report() -> String {
-    private_requests::process_report()
+    private_report("--processes".into())
 }
 
 #[pg_extern]
-fn sample_report() -> String {
-    probe::Call { arguments: &["--sample"], ..Default::default() }.report()
+fn private_report(argument: String) -> String {
+    private_requests::report(&argument).unwrap_or_else(|error| error.raise())
 }
 
+/// Only the SQL of 0.2.0 and 0.3.0 calls this.
 #[pg_extern]
 fn test_report(argument: String) -> String {
-    private_requests::test_report(&argument).unwrap_or_else(|error| error.raise())
+    match Request::from_argument(&argument) {
+        Some(Request::Test { .. }) => private_report(argument),
+        _ => error::Error::UnknownRequest(argument).raise(),
+    }
 }
 
 /// Anyone may call this.
@@ -114,7 +123,7 @@ fn release_devices() {
     claims::release();
 }
 
-/// As JSON.
+/// As JSON. Only the SQL of 0.3.0 calls this.
 #[pg_extern]
 fn own_claims() -> String {
     claims::list().unwrap_or_else(|error| error.raise())

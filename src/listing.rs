@@ -17,6 +17,7 @@ pub struct Listing {
     pub devices: Vec<Device>,
     pub processes: Vec<Process>,
     pub links: Vec<Link>,
+    pub record_version: Option<String>,
 }
 
 #[derive(Deserialize)]

@@ -1,30 +1,28 @@
-//! The requests that need a grant: the processes on the devices, the device test and the burn-in.
+//! The requests that need a grant, and the orders.
+
+use std::time::Duration;
 
 use gpu_probe::device_test::job::TestLimits;
+use gpu_probe::order::{self, Order};
 use gpu_probe::request::{Privacy, Request};
 use pgrx::{FromDatum, IntoDatum, direct_function_call, pg_sys};
 
 use crate::error::Error;
 use crate::{probe, settings};
 
-/// A superuser has the privileges of every role.
-pub fn may_see_paths() -> bool {
-    // SAFETY: called in a transaction, on the backend's one thread.
-    unsafe { pg_sys::has_privs_of_role(pg_sys::GetUserId(), pg_sys::get_role_oid(c"pg_monitor".as_ptr(), false)) }
-}
-
-/// This server's own answer, for a caller who has the privilege. The caller is the extension's owner on another role's
-/// behalf, so the paths stay hidden.
-pub fn process_report() -> String {
-    probe::Call { arguments: &["--processes"], ..Default::default() }.report()
-}
-
-/// The same, for a device test or a burn-in.
-pub fn test_report(argument: &str) -> Result<String, Error> {
-    let Some(Request::Test { thoroughness, .. }) = Request::from_argument(argument) else {
-        return Err(Error::UnknownRequest(argument.into()));
+/// This server's own answer to any request or order, for a caller who has the privilege. The caller is the extension's
+/// owner on another role's behalf, so the paths stay hidden.
+pub fn report(argument: &str) -> Result<String, Error> {
+    let order = argument.strip_prefix(order::FLAG).and_then(|rest| Order::decode(rest.strip_prefix('=')?).ok());
+    let request = match order {
+        Some(Order::BurnIn { milliseconds, devices }) => Request::ordered_burn_in(milliseconds, &devices).ok(),
+        Some(_) => Some(Request::STATUS),
+        None => Request::from_argument(argument),
     };
-    let more_time = TestLimits::of(thoroughness, settings::timeout()).total();
+    let more_time = match request.ok_or_else(|| Error::UnknownRequest(argument.into()))? {
+        Request::Test { thoroughness, .. } => TestLimits::of(thoroughness, settings::timeout()).total(),
+        _ => Duration::ZERO,
+    };
     Ok(probe::Call { arguments: &[argument], more_time, ..Default::default() }.report())
 }
 

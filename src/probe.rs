@@ -15,10 +15,11 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use pgrx::{Spi, check_for_interrupts, pg_sys};
 
 use crate::child::Child;
-use crate::settings;
+use crate::{settings, wait};
 
 /// The probe keeps its own deadline; this one is for a probe that is itself stuck.
 const PAST_TIMEOUT: Duration = Duration::from_secs(3);
+const LOOK_FOR_CLIENT_EVERY: Duration = Duration::from_millis(500);
 const MAX_REPORT_BYTES: u64 = 64 << 20;
 pub const INSTALL_HINT: &str = "Install the new files of gpu_config on this host, and run gpu-probe by hand.";
 
@@ -33,7 +34,7 @@ pub struct Call<'a> {
     pub may_see_paths: bool,
     /// No reading from before this call will do.
     pub is_fresh: bool,
-    /// Beyond what reading the host may take.
+    /// What a device test may take, beyond reading the host.
     pub more_time: Duration,
     /// For its environment.
     pub variable: Option<(&'a str, &'a str)>,
@@ -62,7 +63,7 @@ impl Call<'_> {
                 command.env(variable, "1");
             }
         }
-        run(command, Instant::now() + patience() + self.more_time).unwrap_or_else(|error| {
+        run(command, Instant::now() + patience() + self.more_time, !self.more_time.is_zero()).unwrap_or_else(|error| {
             let detail = format!("{} gave no report: {error}", program.display());
             let failure = match error.kind() {
                 ErrorKind::TimedOut => Failure::timeout(detail),
@@ -97,7 +98,7 @@ struct Framed {
     _format: u32,
 }
 
-fn run(mut command: Command, deadline: Instant) -> io::Result<String> {
+fn run(mut command: Command, deadline: Instant, is_test: bool) -> io::Result<String> {
     let (pipe, probes_end) = io::pipe()?;
     fcntl(&pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
     command.stdin(Stdio::null()).stdout(probes_end).stderr(Stdio::null());
@@ -108,8 +109,11 @@ fn run(mut command: Command, deadline: Instant) -> io::Result<String> {
         let left = deadline.saturating_duration_since(Instant::now());
         match error.kind() {
             ErrorKind::WouldBlock if left.is_zero() => return Err(ErrorKind::TimedOut.into()),
-            ErrorKind::WouldBlock => wait_until_readable(pipe.as_raw_fd(), left),
+            ErrorKind::WouldBlock => wait::until_readable(pipe.as_raw_fd(), left.min(LOOK_FOR_CLIENT_EVERY)),
             _ => return Err(error),
+        }
+        if is_test {
+            wait::end_if_client_has_gone();
         }
     }
     // A cancel goes to the whole process group, so it may be why the probe has ended.
@@ -119,20 +123,4 @@ fn run(mut command: Command, deadline: Instant) -> io::Result<String> {
     let is_report = output.is_ascii() && serde_json::from_slice::<Framed>(&output).is_ok();
     let report = str::from_utf8(output.trim_ascii_end()).ok().filter(|_| is_report).map(String::from);
     report.ok_or_else(|| io::Error::other(ending.unwrap_or_else(|| "it cannot be ended".into())))
-}
-
-fn wait_until_readable(pipe: i32, at_most: Duration) {
-    let events = pg_sys::WL_LATCH_SET | pg_sys::WL_SOCKET_READABLE | pg_sys::WL_TIMEOUT | pg_sys::WL_EXIT_ON_PM_DEATH;
-    // SAFETY: the backend's own latch, used as the server's own wait loops use it.
-    unsafe {
-        pg_sys::WaitLatchOrSocket(
-            pg_sys::MyLatch,
-            events as i32,
-            pipe,
-            at_most.as_millis() as _,
-            pg_sys::PG_WAIT_EXTENSION,
-        );
-        pg_sys::ResetLatch(pg_sys::MyLatch);
-    }
-    check_for_interrupts!();
 }

@@ -4,7 +4,9 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use gpu_probe::visibility::choice::Assignment;
-use gpu_probe::visibility::{self, Environment, SERVER_VALUES};
+use gpu_probe::visibility::{self, Environment, SERVER_VALUES, own_environment};
+
+use crate::{parallel, python};
 
 #[derive(Default)]
 struct Session {
@@ -30,6 +32,9 @@ pub fn choose(variable: &'static str, assignments: Vec<Assignment>, server: Envi
         }
     });
     write(SERVER_VALUES, Some(visibility::server_values(&with_changed(Vec::new()), server)));
+    parallel::pass_on(
+        &with_changed(vec![SERVER_VALUES]).into_iter().map(|name| (name, own_environment(name))).collect(),
+    );
 }
 
 impl Session {
@@ -62,9 +67,11 @@ pub fn restore_all_but(kept: Option<&'static str>) {
         write(name, value);
     }
     write(SERVER_VALUES, None);
+    parallel::pass_on(&BTreeMap::new());
 }
 
 fn write(name: &str, value: Option<String>) {
+    python::set_variable(name, value.as_deref());
     // SAFETY: the server itself calls setenv in backends, which run SQL on one thread.
     match value {
         Some(value) => unsafe { std::env::set_var(name, value) },

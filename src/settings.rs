@@ -6,9 +6,12 @@ use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
 use gpu_probe::model::problem::{Failure, HostStatus};
-use gpu_probe::settings::definitions::{MAX_AGE, TIMEOUT};
-use gpu_probe::settings::{self, DEFINITIONS, Definition};
+use gpu_probe::settings::definitions::{MAX_AGE, STATE_DIR, TIMEOUT};
+use gpu_probe::settings::{self, DEFINITIONS, Definition, Settings};
+use pgrx::pg_sys::GucSource::{PGC_S_CLIENT, PGC_S_DEFAULT};
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
+
+use crate::{parallel, probe};
 
 type Value = GucSetting<Option<CString>>;
 
@@ -32,11 +35,44 @@ fn kept(text: &str) -> &'static CStr {
 pub fn define() {
     for (setting, value) in DEFINITIONS.iter().zip(VALUES.iter()) {
         let name = kept(&format!("gpu_config.{}", setting.name));
-        let was_passed = is_from_client(setting);
-        GucRegistry::define_string_guc(name, kept(setting.meaning), c"", value, GucContext::Suset, GucFlags::empty());
-        if was_passed && !is_from_client(setting) {
-            let _ = DISPLACED.set(setting);
+        let source = source_of(setting);
+        // All sessions must share one record.
+        let context = if setting.name == STATE_DIR.name { GucContext::Sighup } else { GucContext::Suset };
+        GucRegistry::define_string_guc(name, kept(setting.meaning), c"", value, context, GucFlags::empty());
+        if source_of(setting) == source {
+            continue;
         }
+        if source == PGC_S_CLIENT || is_on_the_command_line(setting) {
+            let _ = DISPLACED.set(setting);
+        } else {
+            // The value of a role or database has been dropped, and had hidden that of the files.
+            read_files();
+        }
+    }
+    parallel::define_setting();
+}
+
+fn is_on_the_command_line(setting: &Definition) -> bool {
+    let command_line = std::fs::read_to_string(probe::data_dir().join("postmaster.opts")).unwrap_or_default();
+    command_line.replace('-', "_").contains(&format!("gpu_config.{}", setting.name))
+}
+
+fn read_files() {
+    // SAFETY: as the server does it between two statements.
+    unsafe { pg_sys::ProcessConfigFile(pg_sys::GucContext::PGC_SIGHUP) }
+}
+
+/// The server has been reloaded, and this backend would not notice before its next statement.
+pub fn is_outdated() -> bool {
+    // SAFETY: a flag that a signal's handler sets.
+    unsafe { (&raw const pg_sys::ConfigReloadPending).read_volatile() != 0 }
+}
+
+pub fn bring_up_to_date() {
+    if is_outdated() {
+        // SAFETY: as above.
+        unsafe { pg_sys::ConfigReloadPending = 0 };
+        read_files();
     }
 }
 
@@ -69,12 +105,10 @@ fn of_server() -> Vec<(String, &'static pg_sys::config_generic)> {
     ours
 }
 
-/// Whether the value to reset to came with the connection's options.
-fn is_from_client(wanted: &Definition) -> bool {
-    let is_it = |(name, setting): &(String, &pg_sys::config_generic)| {
-        name == wanted.name && setting.reset_source == pg_sys::GucSource::PGC_S_CLIENT
-    };
-    of_server().iter().any(is_it)
+/// Where the value to reset to came from.
+fn source_of(wanted: &Definition) -> pg_sys::GucSource::Type {
+    let found = of_server().into_iter().find(|(name, _)| name == wanted.name);
+    found.map_or(PGC_S_DEFAULT, |(_, setting)| setting.reset_source)
 }
 
 /// The misspelled names that have a value. The server keeps a name after its line is removed, with no source.
@@ -84,7 +118,7 @@ pub fn unknown() -> Vec<String> {
     const MOST_CHARACTERS: usize = 200;
     let mut names = Vec::new();
     for (name, setting) in of_server() {
-        if settings::definition(&name).is_none() && setting.source != pg_sys::GucSource::PGC_S_DEFAULT {
+        if settings::definition(&name).is_none() && name != parallel::SETTING && setting.source != PGC_S_DEFAULT {
             names.push(name.chars().take(MOST_CHARACTERS).collect());
         }
     }
@@ -95,6 +129,14 @@ pub fn unknown() -> Vec<String> {
 /// Why this connection cannot probe as the DBA has configured it, if so.
 pub fn refusal() -> Option<Failure> {
     if let Some(setting) = DISPLACED.get() {
+        if setting.name == STATE_DIR.name {
+            let detail = "only the server's configuration may give gpu_config.state_dir";
+            return Some(Failure::new(
+                HostStatus::BadSetting,
+                detail,
+                "Take it from the connection, role or database.",
+            ));
+        }
         let detail = format!("only a superuser may give gpu_config.{} as a connection option", setting.name);
         return Some(Failure::new(HostStatus::BadSetting, detail, "Connect again without it."));
     }
@@ -105,6 +147,10 @@ pub fn refusal() -> Option<Failure> {
 fn current() -> impl Iterator<Item = (&'static Definition, String)> {
     let text = |value: &&Value| value.get().unwrap_or_default().to_string_lossy().into_owned();
     DEFINITIONS.iter().zip(VALUES.iter().map(text))
+}
+
+pub fn parsed() -> Result<Settings, Failure> {
+    Settings::of_server(current().map(|(setting, value)| (setting.name.into(), value)).collect(), probe::data_dir())
 }
 
 /// Of the settings that differ from their defaults.

@@ -1,8 +1,10 @@
 //! Judges a reading for one caller. It is pure: it reads nothing of the host, and the same arguments give the same
 //! report.
 
+pub mod cards_had;
+mod claims;
 mod details;
-mod fences;
+pub mod fences;
 mod health;
 mod host_checks;
 pub mod judged_host;
@@ -31,6 +33,7 @@ pub fn judge<'a>(reading: &'a Reading, caller: &Caller) -> JudgedHost<'a> {
     for family in &mut families {
         family.failure.take_if(|failure| reconcile::is_unneeded_driver(failure, family.read, &family.devices));
         health::judge(family, reading, caller);
+        claims::mark(&mut family.devices, &reading.claims);
         let visible = visibility::apply(family.read.family, &mut family.devices, caller.environment);
         // A display has now taken its number. No NVIDIA device goes here, so `visible` still holds for TensorFlow.
         let left_out = &family.read.left_out;

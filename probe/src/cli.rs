@@ -4,12 +4,15 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use nix::unistd::{User, getuid};
 
 use crate::device_test::job::TestLevel;
+use crate::order::Order;
 use crate::request::{self, FLAGS, Request};
 use crate::settings::device_key::NamedDevice;
 use crate::settings::{Flags, unquote};
 use crate::source::Source;
+use crate::state::mailbox;
 
 /// Lists this host's GPUs and other accelerators. With no command, prints them as a table.
 #[derive(Parser)]
@@ -52,9 +55,12 @@ pub enum Command {
         /// Burn in only this device, even if it is fenced
         #[arg(long = "device", value_name = "ID", value_parser = parse_device, requires = "burn_in")]
         devices: Vec<NamedDevice>,
-        /// A burn-in as the SQL orders it
+        /// A burn-in as the SQL of 0.3.0 orders it
         #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "")]
         order: Option<String>,
+        /// An order of the SQL
+        #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "")]
+        obey: Option<String>,
     },
     /// Judge this host, as a monitoring plugin for Nagios, Icinga or a scheduler's health hook
     #[command(
@@ -83,6 +89,24 @@ pub enum Command {
     },
     /// Print each device's metrics in Prometheus's text format
     Metrics,
+    /// Take a card out of use, for every server of this user on the host
+    Fence {
+        /// A UUID, a MIG UUID, a PCI bus id or a serial number
+        id: String,
+        /// Why, in up to 1,000 characters
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        reason: Option<String>,
+    },
+    /// Lift a card's fence
+    Unfence {
+        /// A UUID, a MIG UUID, a PCI bus id or a serial number
+        id: String,
+    },
+}
+
+pub enum Task {
+    Answer(Request),
+    Obey(Order),
 }
 
 /// A bare number means seconds, as in the settings.
@@ -97,11 +121,19 @@ fn parse_device(typed: &str) -> Result<NamedDevice, String> {
 }
 
 impl Cli {
-    /// Nothing for a burn-in that the SQL has ordered for other hosts. The error is why that order is not understood.
-    pub fn request(&self) -> Result<Option<Request>, String> {
-        let Some(command) = &self.command else { return Ok(Some(Request::STATUS)) };
-        Ok(Some(match command {
-            Command::Report { order: Some(json), .. } => return Request::from_order(json),
+    /// The error is why an order of the SQL is not understood.
+    pub fn task(&self) -> Result<Task, String> {
+        let Some(command) = &self.command else { return Ok(Task::Answer(Request::STATUS)) };
+        Ok(Task::Answer(match command {
+            Command::Report { obey: Some(digits), .. } => return self.order(digits).map(Task::Obey),
+            Command::Report { order: Some(json), .. } => {
+                return Ok(Request::from_order(json)?.map_or(Task::Obey(Order::Skip), Task::Answer));
+            }
+            Command::Fence { id, reason } => {
+                let author = User::from_uid(getuid()).ok().flatten().map_or(getuid().to_string(), |user| user.name);
+                return Ok(Task::Obey(Order::Fence { device: id.clone(), reason: reason.clone(), author }));
+            }
+            Command::Unfence { id } => return Ok(Task::Obey(Order::Unfence { device: id.clone() })),
             Command::BurnIn { duration, devices } | Command::Report { burn_in: Some(duration), devices, .. } => {
                 Request::burn_in(*duration, devices.clone())
             }
@@ -113,6 +145,16 @@ impl Cli {
             Command::Check { verbose: false } => Request::STATUS,
             Command::Metrics => Request::Metrics,
         }))
+    }
+
+    /// On Greenplum `digits` is empty, and the query ends in the number of the order's file.
+    fn order(&self, digits: &str) -> Result<Order, String> {
+        if !digits.is_empty() {
+            return Order::decode(digits);
+        }
+        let number = std::env::var("GP_QUERY_STRING").ok().and_then(|query| query.rsplit(' ').next()?.parse().ok());
+        let (data_dir, number) = self.settings.data_dir.as_ref().zip(number).ok_or("the query names no order")?;
+        Order::decode(&mailbox::take(data_dir, number).map_err(|error| error.to_string())?)
     }
 }
 

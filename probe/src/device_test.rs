@@ -10,7 +10,7 @@ mod booking;
 mod choose;
 pub mod launch;
 pub mod medians;
-mod remember;
+pub mod remember;
 mod speed;
 pub mod table;
 
@@ -23,6 +23,7 @@ use choose::Candidate;
 use job::{TestLimits, Thoroughness};
 use launch::Progress;
 use result::{Test, TestError, TestOutcome, TestResult};
+use run::Site;
 
 use crate::assess::judged_host::JudgedHost;
 use crate::model::inventory::Inventory;
@@ -30,6 +31,8 @@ use crate::model::problem::Failure;
 use crate::model::report::Report;
 use crate::settings::Settings;
 use crate::settings::device_key::NamedDevice;
+use crate::state::claims::Book;
+use crate::state::folder::Folder;
 
 pub fn has_failed(report: &Report) -> bool {
     report.tests.iter().any(|row| row.outcome == TestOutcome::Failed)
@@ -41,13 +44,14 @@ pub fn run_on(
     thoroughness: Thoroughness,
     named: &[NamedDevice],
     settings: &Settings,
+    folder: Option<&Folder>,
     show: &dyn Fn(Progress),
 ) -> Result<Vec<TestResult>, Failure> {
     let candidates = choose::named(Candidate::all(host), named, host.status.was_read())?;
     let mut rows = vec![Vec::new(); candidates.len()];
     let mut planned: Vec<_> =
         candidates.iter().map(|candidate| candidate.job(thoroughness, !named.is_empty(), settings)).collect();
-    let _booked = settings.data_dir.as_ref().and_then(|data_dir| booking::book(data_dir, &candidates, &mut planned));
+    let book = folder.and_then(|folder| booking::book(folder, &candidates, &mut planned));
     let (mut jobs, mut positions) = (Vec::new(), Vec::new());
     for (position, (candidate, job)) in candidates.iter().zip(planned).enumerate() {
         match job {
@@ -61,7 +65,9 @@ pub fn run_on(
 
     if !jobs.is_empty() {
         let limits = TestLimits::of(thoroughness, settings.timeout);
-        for (&position, own_rows) in positions.iter().zip(launch::run(&jobs, &limits, &settings.host_root, show)) {
+        let site = Site { jobs: &jobs, host_root: &settings.host_root, folder };
+        let booking = book.as_ref().map(Book::descriptor);
+        for (&position, own_rows) in positions.iter().zip(launch::run(site, &limits, booking, show)) {
             rows[position] = own_rows;
         }
     }
@@ -75,9 +81,9 @@ pub fn run_on(
     if thoroughness.load.is_some() {
         medians::judge(host, &candidates, &mut rows, &settings.host_root);
     }
-    if let Some(data_dir) = &settings.data_dir {
+    if let Some(folder) = folder {
         let tested: Vec<_> = positions.into_iter().zip(&jobs).collect();
-        remember::results(&tested, &candidates, &mut rows, data_dir, &settings.host_root);
+        remember::results(folder, host.reading, &tested, &candidates, &mut rows);
     }
     Ok(unread_host(host).into_iter().chain(rows.concat()).collect())
 }

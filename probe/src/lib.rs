@@ -5,6 +5,7 @@
 // Plain data, tables and parsers, for any process.
 pub mod family;
 pub mod model;
+pub mod order;
 pub mod reading;
 pub mod request;
 pub mod source;
@@ -32,4 +33,5 @@ pub mod output;
 pub mod cli;
 pub mod collect;
 pub mod device_test;
+pub mod obey;
 pub mod read;

@@ -1,14 +1,15 @@
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use clap::Parser;
-use gpu_probe::cli::{self, Cli, Command};
-use gpu_probe::collect::answer;
+use gpu_probe::cli::{self, Cli, Command, Task};
+use gpu_probe::collect::Context;
 use gpu_probe::device_test;
 use gpu_probe::device_test::launch::Progress;
 use gpu_probe::model::problem::{Failure, HostStatus};
-use gpu_probe::model::report::Report;
+use gpu_probe::model::report::{Reply, Report};
+use gpu_probe::obey::obey;
 use gpu_probe::output::check::{self, State};
 use gpu_probe::output::{metrics, table};
 use gpu_probe::supervise::keeper;
@@ -22,7 +23,8 @@ fn main() -> ExitCode {
         }
         Err(refusal) => refusal.exit(),
     };
-    let report = make_report(&cli);
+    let report = make_report(&cli).unwrap_or_else(Report::failed);
+    let refusal = report.reply.as_ref().and_then(|reply| reply.sqlstate);
     let is_plugin = matches!(cli.command, Some(Command::Check { .. }));
     match print(&cli, &report) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
@@ -31,16 +33,32 @@ fn main() -> ExitCode {
         }
         _ if is_plugin => ExitCode::from(check::state(&report) as u8),
         _ if report.status == HostStatus::BadSetting => ExitCode::from(2),
-        _ => ExitCode::from(u8::from(!report.status.is_healthy() || device_test::has_failed(&report))),
+        // It stands for a bad argument.
+        _ if refusal == Some("22023") => ExitCode::from(2),
+        _ => ExitCode::from(u8::from(
+            refusal.is_some() || !report.status.is_healthy() || device_test::has_failed(&report),
+        )),
     }
 }
 
-fn make_report(cli: &Cli) -> Report {
-    match cli.request() {
-        Ok(Some(request)) => answer(&request, &cli.settings, &show_progress),
-        Ok(None) => Report::empty(SystemTime::now()),
-        Err(cause) => Report::failed(Failure::probe_failed(format!("the burn-in was not understood: {cause}"))),
+fn make_report(cli: &Cli) -> Result<Report, Failure> {
+    let task = cli.task().map_err(|cause| Failure::probe_failed(format!("the order was not understood: {cause}")))?;
+    let mut context = Context::open(&cli.settings)?;
+    // A server's sockets are inherited, and its client would wait for as long as one is open. Until now, one of the
+    // descriptors could have been the file of --config.
+    // SAFETY: this process has opened none that it still uses.
+    unsafe { close_fds::close_open_fds(3, &[]) };
+    let mut report = match task {
+        Task::Answer(request) => context.answer(&request, &show_progress)?,
+        Task::Obey(order) => obey(order, &mut context, &show_progress)?,
+    };
+    if let (Some(Command::Fence { .. } | Command::Unfence { .. }), Some(reply), Some(folder)) =
+        (&cli.command, &mut report.reply, &context.folder)
+    {
+        reply.message += &format!(" (the record is in {})", folder.path.display());
     }
+    context.settings.private_paths().hide_in(&mut report);
+    Ok(report)
 }
 
 /// A monitor reads only standard output, and would take clap's 2 for CRITICAL, and the 0 of `--help` for OK.
@@ -83,6 +101,13 @@ fn print(cli: &Cli, report: &Report) -> io::Result<()> {
         }
         Some(Command::Test { .. } | Command::BurnIn { .. }) => write!(out, "{}", device_test::table::render(report))?,
         Some(Command::Metrics) => write!(out, "{}", metrics::render(report).map_err(io::Error::other)?)?,
+        Some(Command::Fence { .. } | Command::Unfence { .. }) => match &report.reply {
+            Some(Reply { message, hint: Some(hint), .. }) => {
+                writeln!(io::stderr(), "gpu-probe: {message}\n  hint: {hint}")?
+            }
+            Some(Reply { message, .. }) => writeln!(out, "{message}")?,
+            None => {}
+        },
         None => write!(out, "{}", table::render(report))?,
     }
     for problem in &report.problems {

@@ -3,6 +3,7 @@
 pub mod container;
 pub mod host;
 pub mod kernel_log;
+pub mod lives;
 pub mod nodes;
 pub mod pci;
 pub mod processes;

@@ -10,6 +10,7 @@ use crate::assess::reconcile;
 use crate::family::{FAMILIES, Family, NVIDIA};
 use crate::model::clock;
 use crate::model::record::POWER_CYCLE;
+use crate::model::remembered::Remembered;
 use crate::model::scan::FamilyScan;
 use crate::model::seen::Seen;
 use crate::os::{container, host, kernel_log, pci, processes};
@@ -17,13 +18,19 @@ use crate::reading::{Bus, FamilyReading, HostFacts, Reading};
 use crate::request::Request;
 use crate::settings::Settings;
 use crate::source::Source;
-use crate::state::{claims, failed_tests};
+use crate::state::claims;
+use crate::state::folder::Folder;
 use crate::supervise::{self, Pending};
 use crate::worker::protocol::Plan;
 
 /// Also gives the supervisors, which may still be shutting their drivers down. Forks, so it must be called before any
 /// thread is started.
-pub fn host(request: &Request, settings: &Settings) -> (Reading, Vec<Pending>) {
+pub fn host(
+    request: &Request,
+    settings: &Settings,
+    folder: Option<&Folder>,
+    remembered: Remembered,
+) -> (Reading, Vec<Pending>) {
     let mut reading = Reading {
         began_at: clock::now(),
         families: Vec::new(),
@@ -32,13 +39,20 @@ pub fn host(request: &Request, settings: &Settings) -> (Reading, Vec<Pending>) {
         kernel_log: Seen::Absent,
         host: HostFacts::default(),
         claims: Vec::new(),
-        failed_tests: failed_tests::read(settings.data_dir.as_deref(), &settings.host_root),
+        remembered,
     };
     let mut supervisors = Vec::new();
     if settings.artificial_devices > 0 && request.covers(NVIDIA) {
         let scan = artificial::scan(settings);
-        let (left_out, processes) = (Vec::new(), Vec::new());
-        reading.families.push(FamilyReading { family: NVIDIA, scan, has_kernel_driver: false, left_out, processes });
+        let (left_out, processes, has_kernel_driver, has_neighbours) = (Vec::new(), Vec::new(), false, false);
+        reading.families.push(FamilyReading {
+            family: NVIDIA,
+            scan,
+            has_kernel_driver,
+            left_out,
+            has_neighbours,
+            processes,
+        });
     } else if settings.artificial_devices == 0 && FAMILIES.iter().any(|family| request.covers(family)) {
         (reading.bus, supervisors) = start_drivers(request, settings);
         // While the drivers work.
@@ -51,15 +65,15 @@ pub fn host(request: &Request, settings: &Settings) -> (Reading, Vec<Pending>) {
     if request.has_status() || matches!(request.source(), Some(Source::Cpu | Source::Auto)) {
         reading.host = host::facts();
     }
-    if matches!(request, Request::Sample) {
-        reading.host.key = Some(host::key(&settings.host_root));
-    }
     for (family, scan) in supervise::await_scans(&mut supervisors) {
         reading.families.push(complete(family, scan, &reading, &settings.host_root));
     }
-    if let Some(data_dir) = settings.data_dir.as_ref().filter(|_| request.has_status()) {
-        // They only order a placement here. What hands out or tests a device opens the book itself.
-        reading.claims = claims::read(data_dir).unwrap_or_default();
+    if let Some(folder) = folder.filter(|_| request.has_status() || matches!(request, Request::Claims)) {
+        // What hands out or tests a device looks at the book again, under its lock.
+        match claims::read(folder) {
+            Ok(claims) => reading.claims = claims,
+            Err(unreadable) => reading.remembered.unreadable.push(unreadable),
+        }
     }
     reading.families.sort_by_key(|read| FAMILIES.iter().position(|family| family == read.family));
     (reading, supervisors)
@@ -72,7 +86,7 @@ fn start_drivers(request: &Request, settings: &Settings) -> (Bus, Vec<Pending>) 
     let start = |family, on_bus| supervise::start(&Plan { family, request, interface, max_age, settings, on_bus });
 
     // A driver that needs no list of the bus starts while the bus is scanned.
-    let has_fenced_address = !settings.excluded_devices.addresses().is_empty();
+    let has_fenced_address = !settings.fences.addresses().is_empty();
     let covered = FAMILIES.iter().filter(|family| request.covers(family));
     let (late, early): (Vec<&Family>, Vec<&Family>) =
         covered.partition(|family| family.reader.needs_bus() || has_fenced_address);
@@ -101,7 +115,7 @@ fn read_links(request: &Request, host_root: &Path, bus: &mut Bus) {
 
 fn complete(family: &'static Family, mut scan: FamilyScan, reading: &Reading, host_root: &Path) -> FamilyReading {
     let mut on_bus = reading.bus.of_family(family);
-    let left_out = left_out::take(&mut scan, &on_bus, host_root, reading.is_container);
+    let (left_out, has_neighbours) = left_out::take(&mut scan, &on_bus, host_root, reading.is_container);
     on_bus.retain(|device| !left_out.contains(&device.bus_id));
     // The driver may be loaded for those alone.
     let has_kernel_driver = (left_out.is_empty() || !on_bus.is_empty()) && pci::has_kernel_driver(family, host_root);
@@ -113,5 +127,5 @@ fn complete(family: &'static Family, mut scan: FamilyScan, reading: &Reading, ho
         }
     }
     let processes = if scan.processes.is_empty() { Vec::new() } else { processes::trace(host_root, &scan) };
-    FamilyReading { family, scan, has_kernel_driver, left_out, processes }
+    FamilyReading { family, scan, has_kernel_driver, left_out, has_neighbours, processes }
 }

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::family::{Family, Model};
 use crate::model::bus_id::BusId;
 use crate::model::claim::Claim;
-use crate::model::failed_test::FailedTest;
 use crate::model::logged_error::KernelLog;
 use crate::model::record::DeviceRecord;
+use crate::model::remembered::Remembered;
 use crate::model::report::Process;
 use crate::model::scan::FamilyScan;
 use crate::model::seen::Seen;
@@ -24,10 +24,8 @@ pub struct Reading {
     pub is_container: bool,
     pub kernel_log: Seen<KernelLog>,
     pub host: HostFacts,
-    /// Of the server whose data directory was given.
     pub claims: Vec<Claim>,
-    /// Those that this server remembers, and that still count. Absent with no data directory.
-    pub failed_tests: Seen<Vec<FailedTest>>,
+    pub remembered: Remembered,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -38,6 +36,8 @@ pub struct FamilyReading {
     pub has_kernel_driver: bool,
     /// Of its devices on the bus that are not this server's accelerators.
     pub left_out: Vec<BusId>,
+    /// Some of those belong to another container or job.
+    pub has_neighbours: bool,
     /// The scan's processes, each traced to its backend.
     pub processes: Vec<Process>,
 }
@@ -47,8 +47,6 @@ pub struct HostFacts {
     /// `<model> x <n> cores` for each model, counting logical processors.
     pub cpu: Option<String>,
     pub memory_bytes: Option<u64>,
-    /// Read only for a sample.
-    pub key: Option<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]

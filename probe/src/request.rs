@@ -10,7 +10,7 @@ use crate::family::{Family, NVIDIA};
 use crate::settings::device_key::{DeviceKey, NamedDevice};
 use crate::source::{NvidiaInterface, Source};
 
-/// What a report is to hold. All but `Listing` and `Settings` give the status of each device, and add to that.
+/// What a report is to hold. All but `Listing`, `Claims` and `Settings` give the status of each device, and add to that.
 #[derive(Clone)]
 pub enum Request {
     Listing(Source),
@@ -22,7 +22,10 @@ pub enum Request {
     Checks,
     Outcomes,
     Details,
-    Fences,
+    Fences {
+        with_authors: bool,
+    },
+    Claims,
     Metrics,
     Sample,
     Settings {
@@ -36,7 +39,7 @@ pub enum Request {
 }
 
 /// The requests that are a flag of `gpu-probe report`, with the flag's name and its help.
-pub const FLAGS: [(&str, Request, &str); 9] = [
+pub const FLAGS: [(&str, Request, &str); 11] = [
     ("links", Request::Status { links: true, processes: false }, "Add the path between each pair of devices"),
     ("processes", Request::Status { links: false, processes: true }, "Add the processes that hold each device"),
     ("checks", Request::Checks, "Add the outcome of every check"),
@@ -46,7 +49,9 @@ pub const FLAGS: [(&str, Request, &str); 9] = [
         "Add the outcome of every check that has not failed, once for all devices that share it",
     ),
     ("details", Request::Details, "Add the CUDA version to each device's details"),
-    ("fences", Request::Fences, "Add what each entry of excluded_devices fences"),
+    ("fences", Request::Fences { with_authors: false }, "Add the fences"),
+    ("authors", Request::Fences { with_authors: true }, "Add the fences, and who made each"),
+    ("claims", Request::Claims, "Give the claims, and read no device"),
     ("metrics", Request::Metrics, "Add each device's metrics"),
     (
         "sample",
@@ -60,7 +65,7 @@ pub const FLAGS: [(&str, Request, &str); 9] = [
     ),
 ];
 
-/// The SQL's flag for a burn-in. The order may follow it, after a `=`.
+/// How the SQL of 0.3.0 asks for a burn-in. Its JSON may follow, after a `=`.
 const ORDER_FLAG: &str = "--order";
 
 /// What a role needs in order to get a request's answer.
@@ -70,6 +75,8 @@ pub enum Privacy {
     Public,
     /// Everyone gets an answer, and only superusers and `pg_monitor` one with the paths in it.
     Paths,
+    /// Everyone gets an answer, and only those who may read `holders` one with the authors in it.
+    Authors,
     /// The privilege of the view `processes`.
     Processes,
     /// The grant on `test_devices`.
@@ -99,8 +106,6 @@ impl Request {
         named.extend([
             ("test-quick", "--test=quick".into(), Request::test(TestLevel::Quick)),
             ("test-full", "--test=full".into(), Request::test(TestLevel::Full)),
-            // Its order gives the duration and the devices.
-            ("burn-in", ORDER_FLAG.into(), Request::burn_in(Duration::ZERO, Vec::new())),
         ]);
         named
     }
@@ -112,8 +117,8 @@ impl Request {
         Request::named().into_iter().find(|(_, own, _)| own == argument).map(|(_, _, request)| request)
     }
 
-    /// A burn-in as `gpu_config.burn_in` orders it, or nothing if it is for other hosts. The command of a Greenplum
-    /// table is fixed, so there `json` is empty, and the order ends the query, which is in the environment.
+    /// A burn-in as the SQL of 0.3.0 orders it, or nothing if it is for other hosts. On Greenplum `json` is empty, and
+    /// the order ends the query, which is in the environment.
     pub fn from_order(json: &str) -> Result<Option<Request>, String> {
         #[derive(Deserialize)]
         struct Json {
@@ -130,18 +135,22 @@ impl Request {
         if order.nodes.zip(own_node).is_some_and(|(nodes, own)| !nodes.contains(&own)) {
             return Ok(None);
         }
-        let duration = burn_in_duration(Duration::from_millis(order.milliseconds))?;
+        Request::ordered_burn_in(order.milliseconds, &order.devices).map(Some)
+    }
+
+    pub fn ordered_burn_in(milliseconds: u64, ids: &Option<Vec<String>>) -> Result<Request, String> {
         let mut devices = Vec::new();
-        for typed in order.devices.iter().flatten() {
+        for typed in ids.iter().flatten() {
             // The order goes to several hosts, so this one may lack the device.
             devices.push(NamedDevice { is_for_one_host: false, ..device_to_test(typed)? });
         }
-        Ok(Some(Request::burn_in(duration, devices)))
+        Ok(Request::burn_in(burn_in_duration(Duration::from_millis(milliseconds))?, devices))
     }
 
     pub fn privacy(&self) -> Privacy {
         match self {
-            Request::Status { processes: true, .. } => Privacy::Processes,
+            Request::Status { processes: true, .. } | Request::Claims => Privacy::Processes,
+            Request::Fences { with_authors: true } => Privacy::Authors,
             Request::Sample => Privacy::Owner,
             Request::Settings { .. } => Privacy::Paths,
             Request::Test { thoroughness, .. } if thoroughness.load.is_some() => Privacy::BurnIn,
@@ -151,7 +160,7 @@ impl Request {
             | Request::Checks
             | Request::Outcomes
             | Request::Details
-            | Request::Fences
+            | Request::Fences { with_authors: false }
             | Request::Metrics => Privacy::Public,
         }
     }
@@ -159,7 +168,7 @@ impl Request {
     /// Whether it also reads what is slow to read, and if a device is in use. A listing reads only what decides
     /// whether a device gets its row, and with what warning.
     pub fn has_status(&self) -> bool {
-        !matches!(self, Request::Listing(_) | Request::Settings { .. })
+        !matches!(self, Request::Listing(_) | Request::Claims | Request::Settings { .. })
     }
 
     /// For this, NVML loads libcuda.
@@ -187,7 +196,7 @@ impl Request {
         match self {
             Request::Listing(Source::Tensorflow | Source::NvidiaThrough(_)) => family == NVIDIA,
             Request::Listing(Source::Family(wanted)) => family == *wanted,
-            Request::Listing(Source::Cpu | Source::None) | Request::Settings { .. } => false,
+            Request::Listing(Source::Cpu | Source::None) | Request::Claims | Request::Settings { .. } => false,
             _ => true,
         }
     }

@@ -15,17 +15,17 @@ mod private_paths;
 mod values;
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use accepted::AcceptedEntry;
 use allowed::Allowed;
 pub use definitions::{DEFINITIONS, Definition, definition};
-use excluded::Excluded;
+use excluded::Fences;
 pub use flags::Flags;
 pub use list::Machine;
 use private_paths::PrivatePaths;
-pub use values::{Values, duration, unquote};
+pub use values::{Values, claim_limit, duration, unquote};
 
 use crate::model::policy::UsedSetting;
 use crate::model::problem::Failure;
@@ -38,7 +38,8 @@ pub struct Settings {
     pub nvidia_smi_path: Option<PathBuf>,
     pub nvml_path: Option<PathBuf>,
     pub allowed_devices: Allowed,
-    pub excluded_devices: Excluded,
+    /// Those of `excluded_devices`. Reading the host's record adds its own.
+    pub fences: Fences,
     pub expected_devices: Option<u32>,
     pub accepted_problems: Vec<AcceptedEntry>,
     pub artificial_devices: u32,
@@ -46,6 +47,8 @@ pub struct Settings {
     pub max_age: Duration,
     pub max_errors: Option<u32>,
     pub host_root: PathBuf,
+    pub state_dir: Option<PathBuf>,
+    pub claim_limit: Option<f64>,
     pub data_dir: Option<PathBuf>,
     /// The flag `--backend`.
     pub backend: NvidiaInterface,
@@ -53,33 +56,46 @@ pub struct Settings {
     /// Names under `gpu_config.` that have a value, and that this version does not have.
     pub unknown: Vec<String>,
     pub machine: Machine,
-    /// Empty where the caller may see them.
-    pub private_paths: PrivatePaths,
     typed: Values,
 }
 
 impl Settings {
     pub fn resolve(flags: &Flags) -> Result<Settings, Failure> {
-        let mut typed = match &flags.config {
-            Some(file) => conf_file::read(file, flags.data_dir.as_deref())?,
-            None => Values::new(),
+        let mut typed = match (&flags.config, &flags.data_dir) {
+            (Some(file), data_dir) => conf_file::read(file, data_dir.as_deref())?,
+            // The module gives the values that are in force, which need not be those of the files.
+            (None, Some(data_dir)) if !from_server::is_module() => conf_file::read_of_server(data_dir)?,
+            (None, _) => Values::new(),
         };
         typed.extend(flags.values.0.clone());
         typed.extend(from_server::unknown_settings().into_iter().map(|name| (name, String::new())));
-        let private_paths = if from_server::hides_paths() { PrivatePaths::of(&typed) } else { PrivatePaths::default() };
-        Ok(Settings { private_paths, ..Settings::parse(typed, flags)? })
+        Settings::parse(typed, flags, !from_server::is_in_cluster())
     }
 
-    fn parse(typed: Values, flags: &Flags) -> Result<Settings, Failure> {
+    /// For the module, which has the values at hand.
+    pub fn of_server(typed: Values, data_dir: PathBuf) -> Result<Settings, Failure> {
+        Settings::parse(typed, &Flags { data_dir: Some(data_dir), ..Flags::default() }, true)
+    }
+
+    /// `host_settings` then shows it, and a report for those who may see no path does not.
+    pub fn use_state_dir(&mut self, folder: &Path) {
+        self.typed.insert(definitions::STATE_DIR.name.into(), folder.display().to_string());
+    }
+
+    /// Empty where the caller may see them.
+    pub fn private_paths(&self) -> PrivatePaths {
+        if from_server::hides_paths() { PrivatePaths::of(&self.typed) } else { PrivatePaths::default() }
+    }
+
+    fn parse(typed: Values, flags: &Flags, is_alone: bool) -> Result<Settings, Failure> {
         use definitions::*;
         let host_root = parse(&typed, &HOST_ROOT, values::folder)?;
-        let machine =
-            Machine { name: host::name(&host_root).to_ascii_lowercase(), is_alone: !from_server::is_in_cluster() };
+        let machine = Machine { name: host::name(&host_root).to_ascii_lowercase(), is_alone };
         Ok(Settings {
             nvidia_smi_path: parse(&typed, &NVIDIA_SMI_PATH, values::nvidia_smi_file)?,
             nvml_path: parse(&typed, &NVML_PATH, |path| values::file_or_folder(path, "libnvidia-ml.so.1"))?,
             allowed_devices: parse(&typed, &ALLOWED_DEVICES, |text| Allowed::parse(text, &machine))?,
-            excluded_devices: parse(&typed, &EXCLUDED_DEVICES, |text| Excluded::parse(text, &machine))?,
+            fences: parse(&typed, &EXCLUDED_DEVICES, |text| Fences::parse(text, &machine))?,
             expected_devices: parse(&typed, &EXPECTED_DEVICES, |text| expected::parse(text, &machine))?,
             accepted_problems: parse(&typed, &ACCEPTED_PROBLEMS, |text| accepted::parse(text, &machine))?,
             artificial_devices: parse(&typed, &ARTIFICIAL_DEVICES, values::device_count)?,
@@ -87,12 +103,13 @@ impl Settings {
             max_age: parse(&typed, &MAX_AGE, |text| duration(text, Duration::ZERO))?,
             max_errors: parse(&typed, &MAX_ERRORS, values::error_limit)?,
             host_root,
+            state_dir: parse(&typed, &STATE_DIR, values::full_path)?,
+            claim_limit: parse(&typed, &CLAIM_LIMIT, claim_limit)?,
             data_dir: flags.data_dir.clone(),
             backend: flags.backend,
             one_by_one: flags.one_by_one,
             unknown: typed.keys().filter(|name| definition(name).is_none()).cloned().collect(),
             machine,
-            private_paths: PrivatePaths::default(),
             typed,
         })
     }

@@ -39,7 +39,7 @@ pub struct Pending {
 /// Forks, so the process must still have one thread.
 pub fn start(plan: &Plan) -> Pending {
     let deadline = Instant::now() + plan.settings.timeout;
-    let supervisor = process::spawn_supervisor(|pipe| supervisor::run(plan, deadline, pipe));
+    let supervisor = process::spawn_supervisor(&[], |pipe| supervisor::run(plan, deadline, pipe));
     Pending { family: plan.family, supervisor, deadline }
 }
 

@@ -6,12 +6,15 @@ use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
 use anyhow::{Context, Result, anyhow};
 use nix::sys::prctl;
-use nix::sys::signal::Signal;
+use nix::sys::signal::{SigHandler, Signal, signal};
 use serde::de::DeserializeOwned;
 
 /// No user's object may stand in for the server's own, and no setting may change how the rows are written.
 const SETTINGS: &str = "SET search_path = pg_catalog, pg_temp; SET client_min_messages = error; SET TimeZone = UTC;
                         SET extra_float_digits = 0;";
+/// The server then ends our work even if psql is killed.
+const WATCH_CLIENT: &str =
+    "SELECT set_config(name, '1000', false) FROM pg_settings WHERE name = 'client_connection_check_interval';";
 /// No row of JSON looks like this.
 const END: &str = "end";
 
@@ -35,13 +38,20 @@ impl Psql {
         command.args(["--no-psqlrc", "--quiet", "--no-align", "--tuples-only", "--set=ON_ERROR_STOP=1"]);
         command.args(dbname.map(|dbname| format!("--dbname={dbname}")));
         command.env("PGCLIENTENCODING", "UTF8").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        // However this program ends, psql then cancels the work on the server.
-        // SAFETY: the call only sets a flag of the new process.
-        unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGINT)?)) };
+        // However this program ends, psql then cancels the work on the server. So it must outlive a closed terminal.
+        // SAFETY: the calls only set flags of the new process.
+        unsafe {
+            command.pre_exec(|| {
+                for fatal in [Signal::SIGHUP, Signal::SIGTERM, Signal::SIGQUIT] {
+                    signal(fatal, SigHandler::SigIgn)?;
+                }
+                Ok(prctl::set_pdeathsig(Signal::SIGINT)?)
+            })
+        };
         let mut process = command.spawn().context("psql could not be started")?;
         let (input, output) = process.stdin.take().zip(process.stdout.take()).context("psql has no pipes")?;
         let mut psql = Psql { process, input, output: BufReader::new(output) };
-        psql.run(SETTINGS).context("could not connect")?;
+        psql.run(&format!("{SETTINGS}\n{WATCH_CLIENT}")).context("could not connect")?;
         Ok(psql)
     }
 

@@ -4,7 +4,11 @@ CREATE TYPE gpu_config._fence AS (
 -- Those that count on a host.
 CREATE FUNCTION gpu_config._fences(snapshot gpu_config._host_report[]) RETURNS SETOF gpu_config._fence
 LANGUAGE sql STABLE AS $$
-SELECT hostname, f ->> 'uuid', f ->> 'pci_bus_id', f ->> 'entry', f ->> 'state', (f ->> 'in_use')::boolean, '{}'::jsonb
+SELECT hostname, f ->> 'uuid', f ->> 'pci_bus_id', f ->> 'entry', f ->> 'state', (f ->> 'in_use')::boolean,
+       CASE WHEN (f -> 'fenced_at') = 'null' THEN '{}'
+            WHEN has_table_privilege('gpu_config.holders', 'SELECT') AND (f -> 'fenced_by') <> 'null'
+                THEN json_build_object('reason', f -> 'reason', 'fenced_at', f -> 'fenced_at', 'fenced_by', f -> 'fenced_by')
+            ELSE json_build_object('reason', f -> 'reason', 'fenced_at', f -> 'fenced_at') END::jsonb
 FROM (SELECT hostname, jsonb_array_elements(report #> '{policy,fences}') AS f FROM unnest(snapshot)) listed
 $$;
 
@@ -25,6 +29,6 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE VIEW gpu_config.fences AS
-SELECT (fence).* FROM (SELECT gpu_config._fences_view(snapshot) AS fence FROM gpu_config._fences_snapshot) listed;
+SELECT (fence).* FROM (SELECT gpu_config._fences_view(snapshot) AS fence FROM gpu_config._authors_snapshot) listed;
 COMMENT ON VIEW gpu_config.fences IS
-'One row for each entry of gpu_config.excluded_devices: whether its card is present, lost, absent or replaced, and in use.';
+'One row for each fence: whether its card is present, lost, absent or replaced, and in use.';

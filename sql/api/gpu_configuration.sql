@@ -30,7 +30,7 @@ END $$;
 CREATE OR REPLACE FUNCTION @extschema@.gpu_configuration(output_table text, source text DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    plan record;
+    plan pg_catalog.record;
     answers gpu_config._answer[];
 BEGIN
     plan := gpu_config._plan_listing(output_table, source, pg_catalog.current_schema());

@@ -25,12 +25,23 @@ BEGIN
     query := gpu_config._answers_query('status');
 END $$;
 
+-- The statement that stores the rows of a placement.
+CREATE FUNCTION gpu_config._placement_table(quoted_name text, family text, placed json) RETURNS text LANGUAGE sql STABLE AS $$
+SELECT gpu_config._create_table_statement(quoted_name, format(
+    'SELECT dbid, content, hostname,
+            pg_catalog.string_to_array(uuids, pg_catalog.chr(9), pg_catalog.chr(10)) AS uuids,
+            %L::pg_catalog.text AS variable, visible_devices, memory_fraction
+     FROM pg_catalog.json_to_recordset(%L) AS placed (dbid int, content int, hostname pg_catalog.text,
+          uuids pg_catalog.text, visible_devices pg_catalog.text, memory_fraction numeric)',
+    (SELECT variable FROM gpu_config._sources() WHERE name = family), coalesce(placed, '[]')), true)
+$$;
+
 CREATE FUNCTION gpu_config._placement_statement(quoted_name text, quantity numeric, family text,
     answers gpu_config._answer[])
 RETURNS text LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     snapshot gpu_config._host_report[] := gpu_config._snapshot_for_table(answers);
-    units gpu_config._unit[] := ARRAY(SELECT u FROM gpu_config._units(snapshot, family) u);
+    units gpu_config._unit[] := ARRAY(SELECT u FROM gpu_config._units(snapshot, family, quantity) u);
     placed json := gpu_config._placement(snapshot, units, quantity);
 BEGIN
     PERFORM gpu_config._warn_of_gaps(snapshot);
@@ -43,20 +54,14 @@ BEGIN
             PERFORM gpu_config._warn_of_full_units(units, placed);
         END IF;
     END IF;
-    RETURN gpu_config._create_table_statement(quoted_name, format(
-        'SELECT dbid, content, hostname,
-                pg_catalog.string_to_array(uuids, pg_catalog.chr(9), pg_catalog.chr(10)) AS uuids,
-                %L::pg_catalog.text AS variable, visible_devices, memory_fraction
-         FROM pg_catalog.json_to_recordset(%L) AS placed (dbid int, content int, hostname pg_catalog.text,
-              uuids pg_catalog.text, visible_devices pg_catalog.text, memory_fraction numeric)',
-        (SELECT variable FROM gpu_config._sources() WHERE name = family), coalesce(placed, '[]')), true);
+    RETURN gpu_config._placement_table(quoted_name, family, placed);
 END $$;
 
 CREATE OR REPLACE FUNCTION gpu_config.place_segments(
     output_table text, devices_per_segment numeric DEFAULT NULL, family text DEFAULT 'nvidia')
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    plan record;
+    plan pg_catalog.record;
     answers gpu_config._answer[];
 BEGIN
     plan := gpu_config._plan_placement(output_table, devices_per_segment, family, pg_catalog.current_schema());
@@ -64,4 +69,4 @@ BEGIN
     EXECUTE gpu_config._placement_statement(plan.quoted_name, devices_per_segment, plan.family_name, answers);
 END $$;
 COMMENT ON FUNCTION gpu_config.place_segments(text, numeric, text) IS
-'Creates a table of the primary segments that get a device, which MADlib takes as distribution_rules.';
+'Creates a table of the primary segments that get a device, and of their devices. It reserves nothing.';

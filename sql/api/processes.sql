@@ -24,8 +24,9 @@ BEGIN
            (p ->> 'memory_used_bytes')::bigint, gpu_config._valid_text(s.datname), gpu_config._valid_text(s.usename),
            s.state, gpu_config._valid_text(s.query),
            s.session_pid, s.global_pid, s.sess_id, s.query_start,
-           coalesce(device.parent_uuid, device.uuid), device.pci_bus_id, p ->> 'os_user', s.application_name,
-           s.state_change, device.utilization, '{}'::jsonb
+           coalesce(device.parent_uuid, device.uuid), coalesce(device.pci_bus_id, p #>> '{claim,pci_bus_id}'), p ->> 'os_user', s.application_name,
+           s.state_change, device.utilization,
+           CASE WHEN p ? 'claim' THEN json_build_object('claimed_bytes', p #> '{claim,memory_bytes}') ELSE '{}' END::jsonb
     FROM process
     LEFT JOIN device ON device.hostname = process.hostname AND device.uuid = (p ->> 'uuid')
     -- A backend is this cluster's if its postmaster has the port of one of the host's nodes.
@@ -50,7 +51,7 @@ SELECT (process).* FROM (
 CREATE OR REPLACE VIEW gpu_config.processes AS
 SELECT hostname, uuid, pid, process_name, memory_used_bytes, datname, usename, state, query FROM gpu_config._activity;
 COMMENT ON VIEW gpu_config.processes IS
-'One row for each compute process on a device, with the session and query where it belongs to this cluster.';
+'One row for each compute process on a device, or claim that has none, with the session and query where it belongs to this cluster.';
 
 CREATE OR REPLACE VIEW gpu_config.activity AS
 SELECT hostname, uuid, pid, process_name, memory_used_bytes, datname, usename, state, query,

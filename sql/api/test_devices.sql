@@ -57,7 +57,7 @@ END $$;
 CREATE OR REPLACE FUNCTION gpu_config.test_devices(output_table text, level text DEFAULT 'quick') RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    plan record;
+    plan pg_catalog.record;
     hosts_now gpu_config._host_report[];
 BEGIN
     plan := gpu_config._plan_test(output_table, level, pg_catalog.current_schema());

@@ -37,7 +37,7 @@ BEGIN
             MESSAGE = format('verification failed with %s %s', cardinality(misses),
                              CASE cardinality(misses) WHEN 1 THEN 'miss' ELSE 'misses' END),
             DETAIL = (SELECT string_agg(miss, chr(10) ORDER BY miss COLLATE "C") FROM unnest(misses) miss),
-            HINT = 'Follow each remedy. gpu_config.excluded_devices fences a card, and '
+            HINT = 'Follow each remedy. gpu_config.fence takes a card out of use, and '
                    'gpu_config.accepted_problems accepts a problem that is meant.';
     END IF;
     RETURN (SELECT format('verified: hosts %s, devices %s', count(*), coalesce(

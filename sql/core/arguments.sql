@@ -18,6 +18,20 @@ BEGIN
         HINT = format('Valid values are %s.', valid_names);
 END $$;
 
+-- One spelling for each UUID and each bus id.
+CREATE FUNCTION gpu_config._device_key(typed text) RETURNS text LANGUAGE sql IMMUTABLE AS $$
+SELECT regexp_replace(gpu_config._normalize(btrim(btrim(typed, E' \t\r\n'), '"''')),
+                      '^(?:(?:gpu-|mig-)+|0+:(?=.*:)|0+(?=[0-9a-f]+:.*:))', '')
+$$;
+
+CREATE FUNCTION gpu_config._check_wait(wait interval) RETURNS void LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF wait IS NULL OR extract(epoch FROM wait) NOT BETWEEN 0 AND 30 * 86400 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('cannot wait for %s', coalesce(wait::text, 'NULL')), HINT = 'Give a wait from 0 to 30 days.';
+    END IF;
+END $$;
+
 -- Those of the wanted hosts that the cluster lacks.
 CREATE FUNCTION gpu_config._unknown_hosts(wanted text[], known text[]) RETURNS text[] LANGUAGE sql STABLE AS $$
 SELECT ARRAY(SELECT coalesce(w, 'NULL') FROM unnest(wanted) w

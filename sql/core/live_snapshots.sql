@@ -14,7 +14,7 @@ DO $$
 DECLARE
     request text;
 BEGIN
-    FOR request IN SELECT name FROM gpu_config._requests() WHERE NOT is_listing AND privacy NOT IN ('test', 'burn_in') LOOP
+    FOR request IN SELECT name FROM gpu_config._requests() WHERE NOT is_listing AND privacy NOT IN ('test', 'order') LOOP
         EXECUTE format($view$
             CREATE VIEW gpu_config.%I AS
             SELECT gpu_config._snapshot((SELECT json_agg(n) FROM gpu_config._nodes n), array_agg(answer)) AS snapshot

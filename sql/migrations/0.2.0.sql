@@ -1,2 +1,3 @@
 -- One-off steps of the update from 0.2.0. C functions are not made anew, so one that is no longer used goes here.
 DROP FUNCTION IF EXISTS gpu_config._patience_ms();
+DROP FUNCTION IF EXISTS gpu_config._run_test_probe(text);

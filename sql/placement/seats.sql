@@ -43,7 +43,7 @@ CREATE TYPE gpu_config._seat AS (pool text, rank bigint, key text);
 CREATE FUNCTION gpu_config._shared_seats(units gpu_config._unit[], turns integer, fills_up boolean)
 RETURNS SETOF gpu_config._seat LANGUAGE sql STABLE AS $$
 SELECT hostname, row_number() OVER (PARTITION BY hostname ORDER BY fills_up::int * tier, turn, tier, place), key
-FROM (SELECT hostname, key, place, tier, generate_series(1, CASE WHEN is_exclusive THEN 1 ELSE turns END) AS turn
+FROM (SELECT hostname, key, place, tier, generate_series(1, least(CASE WHEN is_exclusive THEN 1 ELSE turns END, room)) AS turn
       FROM unnest(units)) offered
 $$;
 
@@ -51,7 +51,8 @@ $$;
 CREATE FUNCTION gpu_config._wide_seats(units gpu_config._unit[], width integer) RETURNS SETOF gpu_config._seat
 LANGUAGE sql STABLE AS $$
 WITH candidate AS (
-    SELECT DISTINCT ON (memory_key) hostname, key, place, bundle_key, tier FROM unnest(units) ORDER BY memory_key, tier, place
+    SELECT DISTINCT ON (memory_key) hostname, key, place, bundle_key, tier FROM unnest(units)
+    WHERE room IS DISTINCT FROM 0 ORDER BY memory_key, tier, place
 ), bundled AS (
     SELECT *, (row_number() OVER (PARTITION BY hostname, bundle_key ORDER BY tier, place) - 1) / width AS bundle
     FROM candidate

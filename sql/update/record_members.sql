@@ -18,7 +18,7 @@ LEFT JOIN pg_proc p ON d.classid = 'pg_proc'::regclass AND d.objid = p.oid
 LEFT JOIN pg_class c ON d.classid = 'pg_class'::regclass AND d.objid = c.oid AND c.relkind <> 'c'
 -- Newer servers also list a view's row type and a type's array type, which go with their owners.
 LEFT JOIN pg_type t ON d.classid = 'pg_type'::regclass AND d.objid = t.oid
-                   AND t.typrelid IN (SELECT oid FROM pg_class WHERE relkind = 'c')
+                   AND (t.typtype = 'd' OR t.typrelid IN (SELECT oid FROM pg_class WHERE relkind = 'c'))
 WHERE d.deptype = 'e' AND d.refobjid = (SELECT oid FROM pg_extension WHERE extname = 'gpu_config')
   AND coalesce(p.oid, c.oid, t.oid) IS NOT NULL
 $$;

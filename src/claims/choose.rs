@@ -1,12 +1,11 @@
-//! Picks a claim's devices, or says why there are none.
+//! Picks a claim's devices.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use gpu_probe::model::claim::Claim;
 use gpu_probe::model::device::{Device, Fitness};
 
-use super::offer::{Demand, GIB, Offer};
-use crate::error::Error;
+use super::offer::{Demand, Offer};
 
 /// From the nearest to the farthest. NVLinks come before all of them, the more the nearer.
 const PATHS: [&str; 6] = ["XGMI", "PIX", "PXB", "PHB", "NODE", "SYS"];
@@ -19,9 +18,17 @@ struct Candidate<'a> {
 }
 
 /// All that the demand asks for, or none.
-pub fn best<'a>(offer: &'a Offer, demand: &Demand, claims: &[Claim]) -> Vec<&'a Device> {
-    let with_room = |device| Some(Candidate { device, load: offer.load(device, demand, claims)? });
-    best_set(offer, demand, offer.large_enough(demand).filter_map(with_room).collect())
+pub fn best<'a>(offer: &'a Offer, demand: &Demand, own: &Claim, others: &[Claim]) -> Vec<&'a Device> {
+    let held = own.held_by_role(others);
+    let is_within_limit = |device: &&Device| own.is_within_limit(held + demand.part_of(device) * demand.devices as f64);
+    let with_room = |device| Some(Candidate { device, load: offer.load(device, demand, others)? });
+    best_set(offer, demand, offer.large_enough(demand).filter(is_within_limit).filter_map(with_room).collect())
+}
+
+/// Whether the demand could be met if all devices were free.
+pub fn is_possible(offer: &Offer, demand: &Demand) -> bool {
+    !best_set(offer, demand, offer.large_enough(demand).map(|device| Candidate { device, load: 0 }).collect())
+        .is_empty()
 }
 
 /// Grows a set from each candidate in turn, and takes the one with the fewest impaired devices, then the best links,
@@ -82,41 +89,4 @@ fn distance(path: &str) -> usize {
         Some(nvlinks) => MOST_NVLINKS.saturating_sub(nvlinks),
         None => MOST_NVLINKS + PATHS.iter().position(|known| *known == path).unwrap_or(PATHS.len()),
     }
-}
-
-/// Fails if no wait could help.
-pub fn require_possible(offer: &Offer, demand: &Demand) -> Result<(), Error> {
-    let if_all_were_free = offer.large_enough(demand).map(|device| Candidate { device, load: 0 }).collect();
-    if !best_set(offer, demand, if_all_were_free).is_empty() {
-        return Ok(());
-    }
-    let mut why = format!("this host has {} usable devices", offer.usable().count());
-    if let Some(bytes) = offer.usable().filter_map(|device| device.inventory.memory_total_bytes).max() {
-        why += &format!(", the largest with {:.1} GiB", bytes as f64 / GIB);
-    }
-    let mut skipped: BTreeMap<String, usize> = BTreeMap::new();
-    for refusal in offer.listing.devices.iter().filter_map(|device| device.unit.refusal) {
-        *skipped.entry(refusal.to_string()).or_default() += 1;
-    }
-    for (refusal, count) in skipped {
-        why += &format!("; {count} {refusal}");
-    }
-    let hint = "Ask for less, and see gpu_config.devices. Whole GPUs and MIG instances are never mixed, and several \
-                instances need driver 570.";
-    Err(Error::NoRoom { demand: demand.to_string(), why, hint })
-}
-
-pub fn no_room(offer: &Offer, demand: &Demand, claims: &[Claim]) -> Error {
-    let suitable: Vec<&Device> = offer.large_enough(demand).collect();
-    let with_room = suitable.iter().filter(|device| offer.load(device, demand, claims).is_some()).count();
-    let mut why = format!(
-        "{with_room} of this host's {} suitable devices had room, as the others are claimed or in use",
-        suitable.len()
-    );
-    let waiters = claims.iter().filter(|claim| claim.is_waiting() && claim.family == demand.family.name).count();
-    if waiters > 0 {
-        why += &format!("; {waiters} other sessions were waiting");
-    }
-    let hint = "Give a longer wait. gpu_config.claims and gpu_config.holders show who has them.";
-    Error::NoRoom { demand: demand.to_string(), why, hint }
 }

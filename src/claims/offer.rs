@@ -6,8 +6,8 @@ use gpu_probe::family::Family;
 use gpu_probe::model::claim::Claim;
 use gpu_probe::model::device::Device;
 use gpu_probe::model::memory_use::IDLE_BYTES;
+use gpu_probe::model::room::Occupancy;
 use gpu_probe::visibility::Environment;
-use pgrx::pg_sys;
 
 use crate::error::Error;
 use crate::listing::{self, Listing};
@@ -22,6 +22,15 @@ pub struct Demand {
     pub memory_bytes: Option<u64>,
 }
 
+impl Demand {
+    /// How much of this device it counts as, for `claim_limit`.
+    pub fn part_of(&self, device: &Device) -> f64 {
+        self.memory_bytes
+            .zip(device.inventory.memory_total_bytes)
+            .map_or(1.0, |(wanted, total)| wanted as f64 / total as f64)
+    }
+}
+
 impl fmt::Display for Demand {
     fn fmt(&self, text: &mut fmt::Formatter) -> fmt::Result {
         write!(text, "{} {} device{}", self.devices, self.family.name, if self.devices == 1 { "" } else { "s" })?;
@@ -32,8 +41,6 @@ impl fmt::Display for Demand {
 pub struct Offer {
     /// Its devices are those of the demand's family.
     pub listing: Listing,
-    /// Tells this server's backends from those of another on the host.
-    port: u16,
 }
 
 /// One that has none has a refusal.
@@ -47,8 +54,7 @@ impl Offer {
         let call = probe::Call { arguments, is_fresh, ..Default::default() };
         let mut listing = listing::read(demand.family, server, call).map_err(Error::ClaimUnread)?;
         listing.devices.retain(|device| device.inventory.family == demand.family.name);
-        // SAFETY: set once, before any backend starts.
-        Ok(Offer { listing, port: unsafe { pg_sys::PostPortNumber } as u16 })
+        Ok(Offer { listing })
     }
 
     pub fn has_processes(&self) -> bool {
@@ -65,43 +71,21 @@ impl Offer {
         self.usable().filter(|device| device.inventory.memory_total_bytes >= demand.memory_bytes)
     }
 
-    /// How many bytes of the device's memory are spoken for, or None if it has no room for the demand.
-    pub fn load(&self, device: &Device, demand: &Demand, claims: &[Claim]) -> Option<u64> {
-        let sharers: Vec<&Device> =
-            self.listing.devices.iter().filter(|other| other.shares_memory_with(device)).collect();
-        let is_on_it = |claim: &&Claim| sharers.iter().any(|sharer| claim.holds(demand.family.name, selector(sharer)));
-        let claims: Vec<&Claim> = claims.iter().filter(is_on_it).collect();
-        let is_free = claims.is_empty() && !sharers.iter().any(|sharer| sharer.unit.is_held);
-        let Some(wanted) = demand.memory_bytes else { return is_free.then_some(0) };
-        if device.is_exclusive && !is_free {
-            return None;
-        }
-
-        // A claim counts for what it has asked for or what it has taken, whichever is more.
-        let mut of_others = self.bytes_held(&sharers, None).max(device.inventory.memory_used_bytes.unwrap_or(0));
-        let mut load = 0_u64;
-        for claim in claims {
-            let taken = self.bytes_held(&sharers, Some(claim.pid));
-            of_others = of_others.saturating_sub(taken);
-            load = load.saturating_add(claim.memory_bytes?.max(taken));
-        }
-        if of_others > IDLE_BYTES {
-            load = load.saturating_add(of_others);
-        }
-        (load.saturating_add(wanted) <= device.inventory.memory_total_bytes?).then_some(load)
+    /// The least that the demand can count as, which is on the largest devices.
+    pub fn least_amount(&self, demand: &Demand) -> f64 {
+        let mut parts: Vec<f64> = self.large_enough(demand).map(|device| demand.part_of(device)).collect();
+        parts.sort_by(f64::total_cmp);
+        parts.get(demand.devices - 1).unwrap_or(&1.0) * demand.devices as f64
     }
 
-    /// By the processes of one backend, or by all.
-    fn bytes_held(&self, devices: &[&Device], backend_pid: Option<u32>) -> u64 {
-        let mut bytes = 0_u64;
-        for process in &self.listing.processes {
-            let is_on_them =
-                process.uuid.is_some() && devices.iter().any(|device| device.inventory.uuid == process.uuid);
-            let own_backend = process.backend.as_ref().filter(|backend| backend.port == self.port);
-            if is_on_them && (backend_pid.is_none() || backend_pid == own_backend.map(|backend| backend.pid)) {
-                bytes = bytes.saturating_add(process.memory_used_bytes.unwrap_or(0));
-            }
-        }
-        bytes
+    pub fn occupancy<'a>(&'a self, claims: &'a [Claim]) -> Occupancy<'a> {
+        Occupancy { devices: &self.listing.devices, processes: &self.listing.processes, claims }
+    }
+
+    /// How many bytes of the device's memory are spoken for, or None if it has no room for the demand.
+    pub fn load(&self, device: &Device, demand: &Demand, claims: &[Claim]) -> Option<u64> {
+        let occupancy = self.occupancy(claims);
+        let Some(wanted) = demand.memory_bytes else { return occupancy.is_free(device).then_some(0) };
+        occupancy.load(device).filter(|load| Some(load.saturating_add(wanted)) <= device.inventory.memory_total_bytes)
     }
 }

@@ -9,6 +9,7 @@ mod changes;
 mod checks;
 mod device_test;
 mod examples;
+mod fences;
 mod greenplum_only;
 mod peers;
 mod placement;

@@ -130,8 +130,12 @@ fn dump_drop_and_create_again() {
     let shared = snapshot
         .lines()
         .take_while(|line| !line.contains("output_table."))
-        .filter(|line| !["visible_devices(", " claim", " release_devices("].iter().any(|name| line.contains(name)));
-    assert_eq!(db.rows(PUBLIC_OBJECTS), shared.collect::<Vec<_>>());
+        .filter(|line| !["visible_devices(", " claim_devices("].iter().any(|name| line.contains(name)));
+    let (own, objects): (Vec<_>, Vec<_>) =
+        db.rows(PUBLIC_OBJECTS).into_iter().partition(|line| line.contains(" claim_segments("));
+    assert_eq!(objects, shared.collect::<Vec<_>>());
+    let arguments = "output_table text, devices_per_segment numeric DEFAULT NULL::numeric, wait interval";
+    assert_has!(own[0], arguments, "family text DEFAULT 'nvidia'::text");
 
     db.rows("SELECT gpu_configuration('mapping'); CREATE TABLE baseline AS SELECT * FROM gpu_config.devices");
     db.rows("CREATE VIEW mine AS SELECT * FROM gpu_config.devices");

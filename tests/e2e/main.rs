@@ -26,6 +26,7 @@ macro_rules! assert_has {
 
 mod citus;
 mod cluster;
+mod failover;
 mod greenplum;
 mod history;
 mod manual;
@@ -37,6 +38,7 @@ mod probe;
 mod reference;
 mod repair;
 mod report;
+mod segment_claims;
 mod structure;
 mod upgrade;
 

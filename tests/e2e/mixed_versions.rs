@@ -32,7 +32,7 @@ fn released_sql_claims_and_takes_every_new_key() {
 
 #[apply(case)]
 fn old_probe_gives_no_device_to_a_claim() {
-    let host = Host::new(&gpus(2));
+    let host = Host::new(&gpus(2)).without_state_dir();
     let server = with_new_files(&host);
     let mut db = server.db();
     db.rows("ALTER EXTENSION gpu_config UPDATE");

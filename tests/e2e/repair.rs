@@ -3,12 +3,11 @@
 use std::fs;
 
 use harness::citus_cluster::{self, Citus};
-use harness::db::{Db, literal};
-use harness::greenplum_cluster::pid_on_segment;
-use harness::greenplum_tools;
+use harness::db::Db;
+use harness::greenplum_cluster::{self, Greenplum, pid_on_segment};
 use harness::host::{Host, code, gpus_of_host, instance, mig_uuid, uuid_on_host};
 use harness::server::Server;
-use harness::workspace::{eventually, new_folder, run};
+use harness::workspace::eventually;
 use serde_json::json;
 
 use crate::manual;
@@ -22,37 +21,36 @@ struct Site<'a> {
     host: &'a Host,
     /// The host's name in SQL, which is never the machine's own.
     name: &'a str,
-    /// `psql` or `sh`: which of the manual's blocks this engine takes.
-    language: &'a str,
-    run_block: &'a dyn Fn(&str),
     /// Gives a session, and the pid of its process on the host.
     start_job: &'a dyn Fn() -> (Db, u32),
+    /// What that session calls to claim all of the host's cards.
+    claim: &'a str,
     /// What `pg_terminate_backend` takes.
     session_column: &'a str,
 }
 
 impl Site<'_> {
-    fn step(&self, heading: &str, language: &str, device: &str) -> String {
-        manual::recipe_on("repair.md", heading, language)[0].replace(BAD, device).replace("sdw3", self.name)
+    fn step(&self, heading: &str, device: &str) -> String {
+        manual::recipe_on("repair.md", heading, "sql")[0].replace(BAD, device).replace("sdw3", self.name)
     }
 
     fn rows(&self, heading: &str) -> Vec<String> {
-        let sql = self.step(heading, "sql", BAD).replace("session_pid", self.session_column);
+        let sql = self.step(heading, BAD).replace("session_pid", self.session_column);
         self.coordinator.db().rows(&sql)
     }
 
     fn fence(&self, device: &str) {
-        (self.run_block)(&self.step("Fence it", self.language, device));
+        self.coordinator.db().rows(&self.step("Fence it", device));
     }
 
     fn lift(&self, device: &str) {
-        (self.run_block)(&self.step("Lift the fence", self.language, device));
+        self.coordinator.db().rows(&self.step("Lift the fence", device));
     }
 
     #[track_caller]
     fn assert_fences(&self, expected: &[(&str, &str)]) {
         let row = |(place, state): &(&str, &str)| format!("{}|{place}|{state}", self.name);
-        assert_eq!(self.rows("Replace it"), expected.iter().map(row).collect::<Vec<_>>());
+        assert_eq!(self.rows("Mend it"), expected.iter().map(row).collect::<Vec<_>>());
     }
 
     fn problems(&self) -> Vec<String> {
@@ -75,7 +73,13 @@ impl Site<'_> {
     }
 
     fn run_all(&self) {
-        for case in [lost_pulled_and_replaced, lost_before_the_fence, two_fences, mig_card_with_an_idle_holder] {
+        for case in [
+            lost_pulled_and_replaced,
+            lost_before_the_fence,
+            two_fences,
+            mig_card_with_an_idle_holder,
+            claimed_card_on_a_busy_host,
+        ] {
             self.restore();
             case(self);
             self.assert_fences(&[]);
@@ -140,7 +144,7 @@ fn mig_card_with_an_idle_holder(site: &Site) {
 
     site.fence(&mig_uuid(0));
     site.assert_fences(&[(BAD, "present|t")]);
-    let holder = site.rows("End the work").concat();
+    let holder = site.rows("Drain it").concat();
     assert!(holder.starts_with(&format!("{pid}|")) && holder.ends_with("|dba|idle|t"), "{holder}");
     eventually("the holder has ended", || job.try_rows("SELECT 1").is_err());
 
@@ -149,15 +153,26 @@ fn mig_card_with_an_idle_holder(site: &Site) {
     site.lift(BAD);
 }
 
-fn two_hosts() -> [Host; 2] {
-    [0, 1].map(|number| Host::new(&gpus_of_host(number, 4)).named(&format!("rack{number}.example.com")))
+fn claimed_card_on_a_busy_host(site: &Site) {
+    let (mut job, pid) = (site.start_job)();
+    job.rows(site.claim);
+    site.host.set("gpus/1/ecc_errors", 1).set("gpus/2/processes", json!([[4_000_001, 1]]));
+    site.fence(BAD);
+    site.assert_fences(&[(BAD, "present|t")]);
+    let holder = site.rows("Drain it").concat();
+    assert!(holder.starts_with(&format!("{pid}|")) && holder.ends_with("|dba|idle|t"), "{holder}");
+    eventually("the card is free", || site.rows("Mend it").concat().ends_with("|f"));
+
+    site.host.set("gpus/1/uuid", uuid_on_host(7, 1)).set("gpus/1/ecc_errors", 0);
+    site.fence(BAD);
+    let burn_in = site.step("Burn it in", BAD).replace("5 minutes", "1 second");
+    assert_has!(site.coordinator.db().one(&burn_in), " 0 failed");
+    assert_eq!(site.usable_cards(), 3);
+    site.lift(BAD);
 }
 
-fn through_psql(server: &Server, block: &str) {
-    let file = new_folder().join("step.sql");
-    fs::write(&file, block).unwrap();
-    let said = run(server.tool("psql").args(["-XAt", "-v", "ON_ERROR_STOP=1", "-f"]).arg(file));
-    assert!(!said.contains("|f|"), "{said}");
+fn two_hosts() -> [Host; 2] {
+    [0, 1].map(|number| Host::new(&gpus_of_host(number, 4)).named(&format!("rack{number}.example.com")))
 }
 
 fn job_on(server: &Server, pid_query: &str) -> (Db, u32) {
@@ -174,8 +189,7 @@ fn on_postgresql() {
         coordinator: &server,
         host: &host,
         name: "localhost",
-        language: "psql",
-        run_block: &|block| through_psql(&server, block),
+        claim: "SELECT gpu_config.claim_devices(4, 1)",
         start_job: &|| job_on(&server, "SELECT pg_backend_pid()"),
         session_column: "session_pid",
     };
@@ -191,8 +205,7 @@ fn on_citus() {
         coordinator: &cluster.coordinator,
         host: &hosts[0],
         name: "w0",
-        language: "psql",
-        run_block: &|block| through_psql(&cluster.coordinator, block),
+        claim: "SELECT gpu_config.claim_devices(4, 1)",
         start_job: &|| job_on(&cluster.workers[0], "SELECT pg_backend_pid()"),
         session_column: "global_pid",
     };
@@ -202,35 +215,15 @@ fn on_citus() {
 #[apply(case)]
 fn on_greenplum() {
     let hosts = two_hosts();
-    let cluster = crate::greenplum::start_with_tools(&hosts);
+    let cluster = Greenplum::start(&greenplum_cluster::staged(), &[("sdw1", &hosts[0]), ("sdw2", &hosts[1])], &[]);
+    cluster.coordinator.db().rows("CREATE EXTENSION gpu_config");
     let site = Site {
         coordinator: &cluster.coordinator,
         host: &hosts[0],
         name: "sdw1",
-        language: "sh",
-        run_block: &|block| _ = run(&mut greenplum_tools::command(&cluster, block)),
+        claim: "SELECT gpu_config.claim_segments('pg_temp.mine')",
         start_job: &|| job_on(&cluster.coordinator, &pid_on_segment(0)),
         session_column: "session_pid",
     };
     site.run_all();
-}
-
-#[apply(case)]
-fn unknown_and_ambiguous_devices_are_named(cluster: &harness::five_hosts::FiveHosts) {
-    cluster.make_even();
-    let mut db = cluster.db();
-    let mut refusal = |call: &str| db.fails(&format!("SELECT gpu_config.{call}"), "22023");
-    assert_has!(refusal(&format!("fence_command('{BAD}')")), BAD, "ambiguous", "phoenix0, phoenix1");
-    assert_has!(refusal(&format!("fence_command('{BAD}', 'phoenix9')")), "unknown host \"phoenix9\"");
-    assert_has!(refusal(&format!("unfence_command('{BAD}', 'phoenix1')")), "is not fenced");
-    assert_has!(refusal("fence_command(NULL)"), "unknown device NULL");
-    assert_has!(refusal(&format!("fence_command({})", literal("x'; $(reboot)"))), "unknown device \"x'; $(reboot)\"");
-
-    cluster.configure("gpu_config.excluded_devices = '0@phoenix0'");
-    let mut db = cluster.db();
-    let mut refusal = |call: &str| db.fails(&format!("SELECT gpu_config.{call}"), "22023");
-    assert_has!(refusal(&format!("unfence_command('{BAD}', 'phoenix1')")), "is not fenced");
-
-    cluster.hosts[1].set("gpus/1/uuid", "GPU-'\"$(reboot)");
-    assert_has!(refusal(&format!("fence_command('{BAD}', 'phoenix1')")), "cannot be written into a command");
 }

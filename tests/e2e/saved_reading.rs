@@ -25,7 +25,7 @@ fn main() {
     let Arguments { file, save, flags } = Arguments::parse();
     let (request, settings) = (&Request::Checks, Settings::resolve(&flags).unwrap());
     let reading: Reading = if save {
-        read::host(request, &settings).0
+        read::host(request, &settings, None, Default::default()).0
     } else {
         serde_json::from_slice(&fs::read(&file).unwrap()).unwrap()
     };

@@ -111,7 +111,7 @@ fn only_the_state_writes_files() {
     let mut writers = probe_sources();
     writers.retain(|_, source| ways.iter().any(|way| source.contains(way)));
     // The last opens /dev/null.
-    assert_eq!(Vec::from_iter(writers.keys()), ["state::file", "state::scans", "supervise::process"]);
+    assert_eq!(Vec::from_iter(writers.keys()), ["state::file", "state::mailbox", "state::scans", "supervise::process"]);
 }
 
 #[apply(case)]

@@ -104,7 +104,7 @@ pub fn stage_release(commit: &str, pg_config: &Path) -> Stage {
 }
 
 fn started(stage: &Stage) -> Server {
-    let mut server = Server::prepare(&stage.bin, &Host::new(&gpus(2)));
+    let mut server = Server::prepare(&stage.bin, &Host::new(&gpus(2)).without_state_dir());
     server.start();
     server
 }
@@ -167,7 +167,7 @@ fn on_postgresql(test: fn(&Server, &dyn Fn())) {
 fn on_greenplum(test: fn(&Server, &dyn Fn())) {
     for commit in release::ALL {
         let stage = stage_release(commit, &greenplum_cluster::pg_config());
-        let cluster = Greenplum::start(&stage.bin, &[("sdw1", &Host::new(&gpus(2)))], &[]);
+        let cluster = Greenplum::start(&stage.bin, &[("sdw1", &Host::new(&gpus(2)).without_state_dir())], &[]);
         test(&cluster.coordinator, &|| _ = run(stage.make().arg("install-files")));
     }
 }

@@ -22,7 +22,8 @@ fn judge(record: &DeviceRecord, with_kernel_log: bool) {
         on_bus: None,
         has_peer_access: Default::default(),
         has_nvswitches: false,
-        failed_tests: &Default::default(),
+        remembered: &Default::default(),
+        fenced: &[],
     };
     for check in DEVICE_CHECKS {
         let (Rule::AnyDevice(rule) | Rule::Device(rule) | Rule::Health(rule)) = check.rule else { continue };

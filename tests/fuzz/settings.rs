@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gpu_probe::model::bus_id::BusId;
 use gpu_probe::settings::allowed::Allowed;
-use gpu_probe::settings::excluded::Excluded;
+use gpu_probe::settings::excluded::Fences;
 use gpu_probe::settings::{Machine, accepted, conf_line, duration, unquote};
 use gpu_probe::settings::{conf_file, expected};
 
@@ -27,7 +27,7 @@ fn meanings(typed: &str, machine: &Machine) -> [Option<String>; 5] {
     let value = unquote(typed);
     let meanings = [
         Allowed::parse(value, machine).map(|allowed| format!("{allowed:?}")),
-        Excluded::parse(value, machine).map(|excluded| format!("{excluded:?}")),
+        Fences::parse(value, machine).map(|excluded| format!("{excluded:?}")),
         accepted::parse(value, machine).map(|accepted| format!("{accepted:?}")),
         expected::parse(value, machine).map(|count| format!("{count:?}")),
         duration(value, Duration::ZERO).map(|duration| format!("{duration:?}")),

@@ -8,6 +8,7 @@ use gpu_probe::family::Quantity;
 use gpu_probe::model::device::DeviceStatus;
 use gpu_probe::model::problem::{Failure, HostStatus};
 use gpu_probe::model::report::{FORMAT, Report, VERSION};
+use gpu_probe::order;
 use gpu_probe::request::Request;
 use gpu_probe::source::Source;
 use serde::Serialize;
@@ -99,7 +100,7 @@ fn sources() -> Vec<Value> {
     rows
 }
 
-/// The listings, then the named requests.
+/// The listings, then the named requests, then the one that carries any order.
 fn requests() -> Vec<Value> {
     let listings = Source::all().map(|(name, source)| (name, name.into(), Request::Listing(source)));
     let mut rows = Vec::new();
@@ -107,6 +108,7 @@ fn requests() -> Vec<Value> {
         let (privacy, is_listing) = (request.privacy().to_string(), request.source().is_some());
         rows.push(json!({ "name": name, "argument": argument, "privacy": privacy, "is_listing": is_listing }));
     }
+    rows.push(json!({ "name": "order", "argument": order::FLAG, "privacy": "order", "is_listing": false }));
     rows
 }
 

@@ -30,7 +30,8 @@ pub fn judge(family: &mut JudgedFamily, reading: &Reading, caller: &Caller) {
             has_peer_access: peer_access(record, &scan.links, &fenced),
             has_nvswitches: reading.bus.has_nvswitches,
             kernel_log: &reading.kernel_log,
-            failed_tests: &reading.failed_tests,
+            remembered: &reading.remembered,
+            fenced: &fenced,
         };
         let mut results = run_checks(family.read.family, &subject, has_status);
         results.extend(completeness(record, &results, has_status));

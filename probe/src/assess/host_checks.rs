@@ -5,16 +5,17 @@ use std::time::Duration;
 
 use super::judged_host::{Caller, JudgedFamily, JudgedHost};
 use super::policy;
-use crate::checks::Verdict;
 use crate::checks::host_rows::{
-    AMDGPU_ERROR_LOGGED, HOST_UNREADABLE, INCOMPLETE_READING, NEURON_ERROR_LOGGED, SLOW_START, SXID_LOGGED, XID_LOGGED,
-    result_of_failure,
+    AMDGPU_ERROR_LOGGED, HOST_UNREADABLE, INCOMPLETE_READING, NEURON_ERROR_LOGGED, RECORD_UNREADABLE, SLOW_START,
+    SXID_LOGGED, XID_LOGGED, result_of_failure,
 };
 use crate::checks::rules::xid;
+use crate::checks::{Check, Verdict};
 use crate::family::FAMILIES;
 use crate::model::bus_id::BusId;
 use crate::model::problem::{CheckResult, Effect, Failure, HostStatus, Outcome};
 use crate::model::record::DeviceRecord;
+use crate::model::remembered::Concerned;
 use crate::reading::BusError;
 
 /// Without persistence mode, each GPU takes one to three seconds to start.
@@ -38,7 +39,8 @@ pub fn judge(host: &JudgedHost, caller: &Caller) -> (HostStatus, Vec<CheckResult
     if FAMILIES.iter().any(|family| caller.request.covers(family)) {
         results.extend(policy::judge(host, caller, status));
     }
-    results.extend(kernel_log(host, caller.settings.excluded_devices.addresses()));
+    results.extend(unreadable_record(host));
+    results.extend(kernel_log(host, caller.settings.fences.addresses()));
     if status.was_read() {
         results.push(HOST_UNREADABLE.result(Verdict::passed("no")));
     }
@@ -65,6 +67,18 @@ fn unreadable_bus(error: &BusError, status: HostStatus) -> Option<Failure> {
     } else {
         Some(Failure::new(HostStatus::Degraded, detail, hint))
     }
+}
+
+/// What no device has a row for. A card may have vanished unnoticed, so it counts as that would.
+fn unreadable_record(host: &JudgedHost) -> Option<CheckResult> {
+    let has_no_device = !host.devices().any(|device| device.record.answers());
+    let mut files = host.reading.remembered.unreadable.iter();
+    let file = files
+        .find(|file| file.concerns == Concerned::Host || (file.concerns == Concerned::AllCards && has_no_device))?;
+    Some(
+        Check { effect: Effect::Shortfall, ..RECORD_UNREADABLE }
+            .result(Verdict::failed(&file.cause).with_hint(&file.hint)),
+    )
 }
 
 /// Persistence mode is off on many healthy hosts, so it is a problem only where it costs time.

@@ -1,6 +1,7 @@
 //! What judging is given, and what it gives.
 
 use crate::checks::accepted::Accepted;
+use crate::family::FAMILIES;
 use crate::model::device::DeviceStatus;
 use crate::model::judged::JudgedDevice;
 use crate::model::problem::{CheckResult, Effect, Failure, HostStatus};
@@ -40,6 +41,13 @@ impl<'a> JudgedHost<'a> {
     /// The whole ones.
     pub fn devices(&self) -> impl Iterator<Item = &JudgedDevice<'a>> {
         self.families.iter().flat_map(|family| &family.devices)
+    }
+
+    /// A device can only be called missing where every device was looked for.
+    pub fn saw_every_family(&self, caller: &Caller) -> bool {
+        FAMILIES.iter().any(|family| caller.request.covers(family))
+            && self.families.len() == self.reading.families.len()
+            && self.reading.bus.devices.iter().all(|device| caller.request.covers(device.family))
     }
 
     /// Of every device and partition.

@@ -6,7 +6,7 @@ use crate::model::record::DeviceRecord;
 use crate::settings::Settings;
 use crate::settings::allowed::Allowed;
 use crate::settings::device_key::NamedDevice;
-use crate::settings::excluded::Excluded;
+use crate::settings::excluded::Fences;
 
 pub(super) fn set(families: &mut [JudgedFamily], settings: &Settings) {
     let whole_devices = families.iter().flat_map(|family| &family.devices);
@@ -19,7 +19,7 @@ pub(super) fn set(families: &mut [JudgedFamily], settings: &Settings) {
         if unmatched.iter().any(|entry| entry.key.may_name(device.record)) {
             device.permission = Permission::Allowed;
         }
-        fence(device, &settings.excluded_devices);
+        fence(device, &settings.fences);
     }
 }
 
@@ -37,10 +37,10 @@ pub fn allow(device: &mut JudgedDevice, allowed: &Allowed) {
 }
 
 /// Fencing a device fences its partitions.
-fn fence(device: &mut JudgedDevice, excluded: &Excluded) {
-    let is_whole_fenced = excluded.names(device.record);
+fn fence(device: &mut JudgedDevice, fences: &Fences) {
+    let is_whole_fenced = fences.names(device.record);
     device.change_with_partitions(|part| {
-        if is_whole_fenced || excluded.names(part.record) {
+        if is_whole_fenced || fences.names(part.record) {
             part.permission = Permission::Fenced;
         }
     });

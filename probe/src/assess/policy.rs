@@ -1,14 +1,13 @@
 //! Holds the settings against the host's devices.
 
-use super::fences;
 use super::judged_host::{Caller, JudgedHost};
+use super::{cards_had, fences};
 use crate::checks::Verdict;
 use crate::checks::host_rows::{ALLOWED_DEVICE_MISSING, DEVICES_MISSING, NAMED_DEVICE_MISSING, UNKNOWN_SETTING};
 use crate::model::judged::Permission;
 use crate::model::policy::Policy;
 use crate::model::problem::{CheckResult, HostStatus, Outcome};
 use crate::model::sanitize::clean;
-use crate::settings::Settings;
 use crate::settings::device_key::{DeviceKey, NamedDevice};
 
 /// So that a message which quotes an entry keeps its end.
@@ -20,35 +19,47 @@ pub fn judge(host: &JudgedHost, caller: &Caller, status: HostStatus) -> Vec<Chec
         let cause = format!("gpu_config.{name} is not a setting of this version, and is ignored");
         results.push(UNKNOWN_SETTING.result(Verdict::failed(cause)));
     }
-    // A device can only be called missing where every device was seen.
-    let saw_every_family = host.families.len() == host.reading.families.len()
-        && host.reading.bus.devices.iter().all(|device| caller.request.covers(device.family));
-    if saw_every_family && status.was_read() {
-        results.push(DEVICES_MISSING.result(count_devices(host, caller.settings)));
+    if host.saw_every_family(caller) && status.was_read() {
+        results.push(DEVICES_MISSING.result(count_devices(host, caller)));
         results.extend(fences::outdated(host, caller.settings));
         results.extend(unmatched_entries(host, caller));
     }
     results
 }
 
-fn count_devices(host: &JudgedHost, settings: &Settings) -> Verdict {
-    let present = host.devices().filter(|device| device.works() || device.permission == Permission::Fenced);
-    let count = present.count() + fences::count_absent(host, settings);
-    match settings.expected_devices {
-        None => {
-            Verdict::new(Outcome::NotApplicable, "no count is expected").with_hint("Set gpu_config.expected_devices.")
-        }
-        Some(expected) if count >= expected as usize => Verdict::passed(format!("{count} of {expected}")),
-        Some(expected) => {
-            Verdict::failed(format!("it has {count} working or fenced devices, where {expected} are expected"))
-        }
+fn count_devices(host: &JudgedHost, caller: &Caller) -> Verdict {
+    let absent_fenced = fences::count_absent(host, caller.settings);
+    if let Some(expected) = caller.settings.expected_devices {
+        let present = host.devices().filter(|device| device.works() || device.permission == Permission::Fenced);
+        return match present.count() + absent_fenced {
+            count if count >= expected as usize => Verdict::passed(format!("{count} of {expected}")),
+            count => {
+                Verdict::failed(format!("it has {count} working or fenced devices, where {expected} are expected"))
+            }
+        };
     }
+    if !cards_had::can_be_compared(host, caller) {
+        return Verdict::new(Outcome::NotApplicable, "no count is expected")
+            .with_hint("Set gpu_config.expected_devices.");
+    }
+    let (displays, missing): (Vec<_>, Vec<_>) =
+        cards_had::missing(host).partition(|card| cards_had::is_now_a_display(host, card));
+    // A lost card has a problem of its own.
+    let count = host.devices().count() + absent_fenced;
+    let had = host.reading.remembered.had.count.saturating_sub(displays.len());
+    if count >= had {
+        return Verdict::passed(format!("{count} of {}", had.max(host.devices().count())));
+    }
+    let fenced_places = caller.settings.fences.addresses();
+    let missing = missing.iter().filter(|card| card.place.is_none_or(|place| !fenced_places.contains(&place)));
+    let named: String = missing.map(|card| format!("; {} is gone", card.label())).collect();
+    Verdict::failed(format!("it has {count} devices, where it has had {had}{named}"))
 }
 
 /// The entries that fence a device or accept its problem, each with its setting. A fence that names a place is meant to
 /// outlast its card.
 fn fenced_and_accepted<'a>(caller: &Caller<'a>) -> Vec<(&'static str, &'a NamedDevice)> {
-    let without_place = caller.settings.excluded_devices.0.iter().filter(|entry| entry.place.is_none());
+    let without_place = caller.settings.fences.0.iter().filter(|entry| entry.place.is_none() && entry.stored.is_none());
     let fenced = without_place.map(|entry| ("excluded_devices", &entry.device));
     let accepted = caller.accepted.for_devices.iter().map(|(_, entry)| ("accepted_problems", entry));
     fenced.chain(accepted).collect()

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::SystemTime;
 
 use super::judged_host::{Caller, JudgedFamily, JudgedHost};
-use super::{details, fences, links, metrics, policy, units};
+use super::{claims, details, fences, links, metrics, policy, units};
 use crate::checks::host_rows::result_of_failure;
 use crate::checks::{self, Rule};
 use crate::family::NVIDIA;
@@ -12,6 +12,7 @@ use crate::model::claim::Claim;
 use crate::model::clock;
 use crate::model::counts::Counts;
 use crate::model::device::Device;
+use crate::model::policy::Policy;
 use crate::model::problem::{CheckResult, Effect, Failure, HostStatus, Problem, ResultGroup};
 use crate::model::report::{FamilyDriver, Report};
 use crate::request::Request;
@@ -40,7 +41,7 @@ fn begin(probed_at: SystemTime) -> Report {
     let own_checks = checks::all().filter(|check| !matches!(check.rule, Rule::Cluster));
     Report {
         known_checks: own_checks.map(|check| check.id).collect(),
-        known_requests: Request::named().into_iter().map(|(name, ..)| name).collect(),
+        known_requests: Request::named().into_iter().map(|(name, ..)| name).chain(["burn-in"]).collect(),
         ..Report::empty(probed_at)
     }
 }
@@ -57,24 +58,25 @@ pub fn report(host: &JudgedHost, caller: &Caller) -> Report {
         descriptions: host.families.iter().flat_map(|family| family.descriptions.clone()).collect(),
         has_fabric: scans().flat_map(|scan| &scan.links).any(links::is_fabric),
         links: if matches!(request, Request::Status { links: true, .. }) { links::between(host) } else { Vec::new() },
-        processes: host.families.iter().flat_map(|family| family.read.processes.clone()).collect(),
         policy: policy::describe(host, caller),
         problems: problems(host),
         ..begin(scans().map(|scan| scan.started_at).min().unwrap_or(host.reading.began_at))
     };
     report.counts = Counts::of(&report.devices);
+    if request.has_processes() {
+        report.processes = claims::holders(host, matches!(request, Request::Sample));
+        report.record_version = Some(host.reading.remembered.version.clone());
+    }
     match request {
-        Request::Fences => {
-            report.policy.fences = fences::list(host, caller.settings, host.status);
-            report.policy.excluded_entries = caller.settings.excluded_entries();
-        }
+        Request::Fences { with_authors } => add_fences(&mut report.policy, host, caller, *with_authors),
+        Request::Claims => report.claims = host.reading.claims.iter().flat_map(Claim::rows).collect(),
         Request::Checks => report.checks = all_results(host).cloned().collect(),
         Request::Metrics => report.metrics = metrics::of_host(host),
         Request::Outcomes => report.outcomes = groups(host),
         Request::Sample => {
             report.metrics = metrics::of_host(host);
             report.outcomes = groups(host);
-            report.host_key.clone_from(&host.reading.host.key);
+            report.host_key = Some(host.reading.remembered.host_key.clone());
         }
         Request::Settings { with_paths } => report.settings = caller.settings.as_used(*with_paths),
         Request::Listing(_) | Request::Status { .. } | Request::Details | Request::Test { .. } => {}
@@ -93,6 +95,20 @@ pub fn report(host: &JudgedHost, caller: &Caller) -> Report {
         report.descriptions.push(format!("CPU 0: {cpu}"));
     }
     report
+}
+
+fn add_fences(policy: &mut Policy, host: &JudgedHost, caller: &Caller, with_authors: bool) {
+    policy.fences = fences::list(host, caller.settings, host.status);
+    for fence in &mut policy.fences {
+        fence.fenced_by.take_if(|_| !with_authors);
+    }
+    policy.excluded_entries = caller.settings.excluded_entries();
+    for card in fences::nameable(host, caller.settings) {
+        if !card.fences.is_empty() {
+            policy.fenced_ids.extend(card.ids.clone());
+        }
+        policy.card_ids.extend(card.ids);
+    }
 }
 
 fn driver(family: &JudgedFamily) -> Option<FamilyDriver> {
@@ -117,8 +133,8 @@ fn rows(family: &JudgedFamily, request: &Request, claims: &[Claim]) -> Vec<Devic
         rows.extend(device.partitions.iter().map(|partition| partition.row(None)));
     }
     let takes_several_partitions = driver(family).is_none_or(|driver| driver.takes_several_partitions);
-    for row in &mut rows {
-        row.unit = units::of(row, takes_several_partitions, claims);
+    for (row, device) in rows.iter_mut().zip(family.devices.iter().flat_map(|device| device.with_partitions())) {
+        row.unit = units::of(row, device.has_process(), takes_several_partitions, claims);
     }
     rows
 }

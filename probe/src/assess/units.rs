@@ -6,14 +6,13 @@ use crate::model::inventory::Kind;
 use crate::model::memory_use;
 use crate::model::unit::{Refusal, Unit};
 
-pub fn of(device: &Device, takes_several_partitions: bool, claims: &[Claim]) -> Unit {
+pub fn of(device: &Device, has_process: Option<bool>, takes_several_partitions: bool, claims: &[Claim]) -> Unit {
     let inventory = &device.inventory;
-    let is_claimed = |selector: &str| claims.iter().any(|claim| claim.holds(&inventory.family, selector));
     let gpu_instance = inventory.parent_uuid.as_ref().zip(inventory.gpu_instance);
     Unit {
         refusal: refusal(device),
-        is_held: device.in_use == Some(true) || memory_use::shows_a_job(inventory),
-        is_claimed: device.selector.as_deref().is_some_and(is_claimed),
+        is_held: has_process == Some(true) || memory_use::shows_a_job(inventory),
+        is_claimed: claims.iter().any(|claim| claim.part_on(inventory).is_some()),
         memory_key: gpu_instance.map(|(card, number)| format!("{card} {number}")),
         // Whole GPUs and partitions are never mixed, as CUDA allows that only from driver 570.
         bundle_key: match inventory.kind {
@@ -21,6 +20,7 @@ pub fn of(device: &Device, takes_several_partitions: bool, claims: &[Claim]) -> 
             Kind::Partition => device.selector.clone(),
             _ => None,
         },
+        room: None,
     }
 }
 

@@ -46,9 +46,9 @@ fn acceptable_check(entry: &AcceptedEntry) -> Result<&'static Check, String> {
     };
     let id = check.id;
     match check.effect {
-        Effect::NoWork => Err(format!(
-            "{id} cannot be accepted, as no work can run on such a device; fence it with gpu_config.excluded_devices"
-        )),
+        Effect::NoWork => {
+            Err(format!("{id} cannot be accepted, as no work can run on such a device; fence it with gpu_config.fence"))
+        }
         Effect::Unread => Err(format!("{id} cannot be accepted, as nothing is known of a host that was not read")),
         _ if entry.device.is_some() && of_device.is_none() => {
             Err(format!("{id} is a check of a host, not of a device; write {id}@HOST"))

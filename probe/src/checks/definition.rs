@@ -1,10 +1,11 @@
 //! The columns of the table of checks.
 
-use crate::model::failed_test::FailedTest;
+use crate::model::bus_id::BusId;
 use crate::model::inventory::Inventory;
 use crate::model::logged_error::KernelLog;
 use crate::model::problem::{CheckResult, Effect, Outcome, Severity};
 use crate::model::record::DeviceRecord;
+use crate::model::remembered::Remembered;
 use crate::model::sanitize::clean;
 use crate::model::seen::{Gap, Seen};
 use crate::model::signals::Signals;
@@ -74,8 +75,9 @@ pub struct Subject<'a> {
     /// Whether the host's bus has any.
     pub has_nvswitches: bool,
     pub kernel_log: &'a Seen<KernelLog>,
-    /// Of all the host's cards.
-    pub failed_tests: &'a Seen<Vec<FailedTest>>,
+    pub remembered: &'a Remembered,
+    /// The places of the siblings that are fenced.
+    pub fenced: &'a [BusId],
 }
 
 impl Subject<'_> {

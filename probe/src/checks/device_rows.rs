@@ -2,9 +2,9 @@
 
 use super::definition::Check;
 use super::definition::Rule::{AnyDevice, Device, Health};
-use super::host_rows::{AMDGPU_ERROR_LOGGED, INCOMPLETE_READING, XID_LOGGED};
+use super::host_rows::{AMDGPU_ERROR_LOGGED, INCOMPLETE_READING, RECORD_UNREADABLE, XID_LOGGED};
 use super::rules::simple::{count, flag, required};
-use super::rules::{driver, failed_tests, links, memory, sensors};
+use super::rules::{driver, links, memory, remembered, sensors};
 use crate::model::problem::Effect::{Impaired, NoWork, Notice, Untrusted};
 use crate::model::problem::Severity::{Error, Warning};
 
@@ -111,8 +111,9 @@ pub static DEVICE_CHECKS: &[Check] = &[
         fails_when: "It computed or stored wrongly in a test, and has not passed one as thorough since.",
         hint: "Distrust what it has computed. Fence it, reset it ({reset}), and name it in a burn-in at least as \
                long as the test that failed. If it fails again, have it replaced.",
-        rule: Device(failed_tests::wrong_results),
+        rule: Device(remembered::wrong_results),
     },
+    RECORD_UNREADABLE,
     Check {
         id: "retirement_pending",
         severity: Error,
@@ -308,6 +309,16 @@ pub static DEVICE_CHECKS: &[Check] = &[
         hint: "Run the vendor's diagnostics, and read the kernel log.",
         rule: Device(driver::complaints),
     },
+    Check {
+        id: "test_too_slow",
+        severity: Warning,
+        effect: Impaired,
+        fails_when: "A burn-in found it too slow. Since then it has neither reached the limit that it missed, nor passed \
+                     among three like it.",
+        hint: "Follow the hint of the failed test. Then name it in a burn-in.",
+        rule: Device(remembered::too_slow),
+    },
+    XID_LOGGED,
     // Worth a look, and may be meant.
     Check {
         id: "ecc_off",
@@ -373,9 +384,8 @@ pub static DEVICE_CHECKS: &[Check] = &[
         effect: Notice,
         fails_when: "It failed a test in another way, and has not passed that test since. A reboot clears this.",
         hint: "Follow the hint of the failed test. Then run that test again.",
-        rule: Device(failed_tests::other_failures),
+        rule: Device(remembered::other_failures),
     },
-    XID_LOGGED,
     AMDGPU_ERROR_LOGGED,
     INCOMPLETE_READING,
 ];

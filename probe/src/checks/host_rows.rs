@@ -1,10 +1,10 @@
 //! The rows of the table that speak of a host. Code names them, so each is a constant.
 
-use super::definition::Rule::{AnyDevice, Cluster, Host};
+use super::definition::Rule::{AnyDevice, Cluster, Device, Host};
 use super::definition::{Check, Verdict};
-use super::rules::xid;
-use crate::family::{AMD, NVIDIA};
-use crate::model::problem::Effect::{NotKnown, Notice, Shortfall, Unread};
+use super::rules::{remembered, xid};
+use crate::family::AMD;
+use crate::model::problem::Effect::{Impaired, NotKnown, Notice, Shortfall, Unread, Untrusted};
 use crate::model::problem::Severity::{Error, Warning};
 use crate::model::problem::{CheckResult, Failure};
 
@@ -61,16 +61,17 @@ pub const FENCE_OUTDATED: Check = Check {
     severity: Warning,
     effect: Notice,
     fails_when: "A card was fenced while it was lost, and a card in its place works.",
-    hint: "If it is a new card, lift the fence with gpu_config.unfence_command. If the old one has come back, fence it \
-           again with gpu_config.fence_command.",
+    hint: "If it is a new card, lift the fence with gpu_config.unfence. If the old one has come back, fence it again \
+           with gpu_config.fence.",
     rule: Host,
 };
 pub const DEVICES_MISSING: Check = Check {
     id: "devices_missing",
     severity: Error,
     effect: Shortfall,
-    fails_when: "The host has fewer working or fenced devices than `expected_devices`.",
-    hint: "Look for the missing cards with lspci and in the kernel log, or correct gpu_config.expected_devices.",
+    fails_when: "The host has fewer working or fenced devices than `expected_devices`, or with no such setting, fewer than it has had.",
+    hint: "Look for the missing cards with lspci and in the kernel log. If one is out for repair, fence it. If it is gone \
+           for good, set gpu_config.expected_devices to the new count.",
     rule: Host,
 };
 pub const HOST_DOWN: Check = Check {
@@ -89,13 +90,22 @@ pub const HOST_FAILED_OVER: Check = Check {
     hint: "Recover any segment that is down (gprecoverseg), then give the host its primaries back (gprecoverseg -r).",
     rule: Cluster,
 };
+pub const RECORD_UNREADABLE: Check = Check {
+    id: "record_unreadable",
+    severity: Error,
+    effect: Untrusted,
+    fails_when: "Its part of the host's record is there and cannot be read.",
+    hint: "Follow the hint of its row in gpu_config.problems, which names the file.",
+    rule: Device(remembered::is_unreadable),
+};
 pub const XID_LOGGED: Check = Check {
     id: "xid_logged",
     severity: Warning,
-    effect: Notice,
-    fails_when: "The kernel log has an Xid of the last day that is not an application's own fault.",
+    effect: Impaired,
+    fails_when: "It has logged an Xid that calls for a reset, and has passed no test since. A reboot clears this. \
+                 Another Xid of the last day is only worth a look, unless it is an application's own fault.",
     hint: "Take the action for the Xid's class: reset the GPU, reboot the host, or check the cables.",
-    rule: AnyDevice(|on| xid::of_device(on, NVIDIA, xid::describe_xid)),
+    rule: AnyDevice(xid::of_nvidia_device),
 };
 pub const AMDGPU_ERROR_LOGGED: Check = Check {
     id: "amdgpu_error_logged",
@@ -128,7 +138,7 @@ pub fn result_of_failure(failure: Failure) -> CheckResult {
     Check { effect: Unread, ..check }.result(Verdict::failed(failure.detail).with_hint(failure.hint))
 }
 
-/// `XID_LOGGED`, `AMDGPU_ERROR_LOGGED` and `INCOMPLETE_READING` can speak of a host too, and are listed with the devices' rows.
+/// The other constants above can speak of a host too, and are listed with the devices' rows.
 pub static HOST_CHECKS: &[Check] = &[
     HOST_UNREADABLE,
     HOST_DOWN,
@@ -146,7 +156,7 @@ pub static HOST_CHECKS: &[Check] = &[
         severity: Warning,
         effect: Notice,
         fails_when: "No host has a UUID that `excluded_devices` or `accepted_problems` names.",
-        hint: "Correct the entry, or remove it if the card is gone. gpu_config.fence_command writes an entry that outlasts its card.",
+        hint: "Correct the entry, or remove it if the card is gone. A fence of gpu_config.fence outlasts its card.",
         rule: Cluster,
     },
     Check {

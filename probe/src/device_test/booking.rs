@@ -1,58 +1,61 @@
-//! Enters a test in the server's book of claims, so that no claim gets a device under test, and no test a claimed one.
+//! Enters a test in the host's book of claims, so that no claim gets a device under test, and no test a claimed one.
 
 use std::io::{self, ErrorKind};
-use std::path::Path;
-use std::time::{Duration, Instant};
 
 use super::choose::Candidate;
 use super::job::TestJob;
 use super::result::TestError;
 use crate::family::NVIDIA;
-use crate::model::claim::{Claim, ClaimedDevice};
+use crate::model::claim::{Claim, ClaimedDevice, Life, Stage};
 use crate::model::clock;
-use crate::state::claims::Book;
+use crate::state::claims::{Book, pause_briefly};
+use crate::state::folder::Folder;
 
-/// Another writer takes about a millisecond.
-const PATIENCE: Duration = Duration::from_secs(5);
-
-/// Takes the job from each candidate that is claimed. The others are booked for as long as the `Book` lives.
-pub fn book(data_dir: &Path, candidates: &[Candidate], jobs: &mut [Result<TestJob, TestError>]) -> Option<Book> {
-    match try_to_book(data_dir, candidates, jobs) {
+/// Takes the job from each candidate that is claimed. The others are booked for as long as the `Book` is open.
+pub fn book(folder: &Folder, candidates: &[Candidate], jobs: &mut [Result<TestJob, TestError>]) -> Option<Book> {
+    match try_to_book(folder, candidates, jobs) {
         Ok(book) => Some(book),
-        // It is no server's folder, so it has no claims.
-        Err(error) if error.kind() == ErrorKind::NotFound => None,
+        // The folder could never be made, so it has no claims.
+        Err(error) if error.kind() == ErrorKind::NotFound && folder.problem.is_none() => None,
         Err(error) => {
-            let hint = "Run the test as the server's user, and see that its disk has room.";
+            let hint = "Run the test as the server's user, and see that the disk of gpu_config.state_dir has room.";
             for job in jobs.iter_mut().filter(|job| job.is_ok()) {
-                *job = Err(TestError::busy(&format!("it may be claimed, as the claims cannot be read: {error}"))
-                    .with_hint(hint));
+                *job =
+                    Err(TestError::busy(&format!("it may be claimed, as the book of claims cannot be used: {error}"))
+                        .with_hint(hint));
             }
             None
         }
     }
 }
 
-fn try_to_book(data_dir: &Path, candidates: &[Candidate], jobs: &mut [Result<TestJob, TestError>]) -> io::Result<Book> {
-    let mut book = Book::open(data_dir)?;
-    let began = Instant::now();
-    let pause = || {
-        std::thread::sleep(Duration::from_millis(1));
-        if began.elapsed() < PATIENCE { Ok(()) } else { Err(ErrorKind::TimedOut.into()) }
-    };
-    book.write(pause, |_, claims| {
+fn try_to_book(folder: &Folder, candidates: &[Candidate], jobs: &mut [Result<TestJob, TestError>]) -> io::Result<Book> {
+    let mut book = Book::open(folder)?;
+    book.write(pause_briefly(), |claims| {
         let mut devices = Vec::new();
         for (candidate, job) in candidates.iter().zip(jobs) {
             let Ok(TestJob { selector, device, .. }) = job else { continue };
-            // Two tests keep apart by a lock of their own, which also spans servers.
+            // Two tests keep apart by a lock of their own, which also spans users.
             if claims.iter().any(|claim| claim.session.is_some() && candidate.shares_memory_with(claim)) {
                 *job = Err(TestError::busy("a session has claimed it"));
             } else {
-                devices.push(ClaimedDevice { selector: selector.clone(), uuid: device.uuid.clone() });
+                devices.push(ClaimedDevice::of(device, selector, None));
             }
         }
-        let (family, pid, since) = (NVIDIA.name.into(), std::process::id(), clock::now());
-        let own = Claim { ticket: 0, family, pid, session: None, devices, memory_bytes: None, since };
-        Ok(if own.is_waiting() { None } else { Some(own) })
+        if !devices.is_empty() {
+            claims.push(Claim {
+                ticket: 0,
+                family: NVIDIA.name.into(),
+                session: None,
+                stage: Stage::Granted,
+                devices,
+                memory_bytes: None,
+                amount: 0.0,
+                limit: None,
+                since: clock::now(),
+                life: Life::Lock,
+            });
+        }
     })?;
     Ok(book)
 }

@@ -122,7 +122,7 @@ impl<'a> Candidate<'a> {
 
     fn require_wanted(&self, is_named: bool, settings: &Settings) -> Result<(), TestError> {
         match self.device.permission {
-            Permission::Fenced if !is_named => Err(TestError::skipped("it is fenced by gpu_config.excluded_devices")),
+            Permission::Fenced if !is_named => Err(TestError::skipped("it is fenced")),
             Permission::NotAllowed => Err(TestError::skipped("it is not allowed by gpu_config.allowed_devices")),
             _ if settings.artificial_devices > 0 => Err(TestError::skipped("it is artificial")),
             _ => Ok(()),
@@ -154,8 +154,7 @@ impl<'a> Candidate<'a> {
     }
 
     pub fn shares_memory_with(&self, claim: &Claim) -> bool {
-        let mut selectors = self.memory_sharers().into_iter().filter_map(|sharer| sharer.visibility.selector.as_ref());
-        selectors.any(|selector| claim.holds(NVIDIA.name, selector))
+        self.memory_sharers().iter().any(|sharer| claim.part_on(&sharer.record.device).is_some())
     }
 
     /// A device shares its memory with itself, and a MIG instance also with the others in its GPU instance.

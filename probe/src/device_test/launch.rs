@@ -7,14 +7,14 @@
 //!
 //! It shares nothing with the scans, so the views answer while a test runs or hangs.
 
-use std::path::Path;
+use std::os::fd::RawFd;
 use std::time::{Duration, Instant};
 
 use nix::sys::wait::waitpid;
 
-use super::job::{TestJob, TestLimits};
+use super::job::TestLimits;
 use super::result::{Test, TestError, TestResult};
-use super::run::{PROCESS_HINT, Update};
+use super::run::{PROCESS_HINT, Site, Update};
 use super::supervisor;
 use crate::supervise::lines::Line;
 use crate::supervise::process;
@@ -32,13 +32,20 @@ pub struct Progress {
     pub loaded: Duration,
 }
 
-/// Gives the rows of each job. Forks, so the process must still have one thread.
-pub fn run(jobs: &[TestJob], limits: &TestLimits, host_root: &Path, show: &dyn Fn(Progress)) -> Vec<Vec<TestResult>> {
+/// Gives the rows of each job. The supervisor shares the `booking`, so after a cancel no claim gets a device before its
+/// failures are recorded. Forks, so the process must still have one thread.
+pub(super) fn run(
+    site: Site,
+    limits: &TestLimits,
+    booking: Option<RawFd>,
+    show: &dyn Fn(Progress),
+) -> Vec<Vec<TestResult>> {
+    let jobs = site.jobs;
     let mut rows: Vec<Vec<TestResult>> = vec![Vec::new(); jobs.len()];
     let all = jobs.iter().map(|job| job.tests().len()).sum();
     let load = jobs.first().and_then(|job| job.thoroughness.load);
     let (deadline, mut load_began) = (Instant::now() + limits.total(), None::<Instant>);
-    let cause = match process::spawn_supervisor(|pipe| supervisor::run(jobs, limits, host_root, &pipe)) {
+    let cause = match process::spawn_supervisor(booking.as_slice(), |pipe| supervisor::run(site, limits, &pipe)) {
         Err(error) => format!("could not start a process: {error}"),
         Ok(mut supervisor) => loop {
             let ended = rows.iter().flatten().filter(|row| row.test != Test::PeerCopy).count();

@@ -19,7 +19,10 @@ const LEAST_SHARE_OF_PEAK: f64 = 0.25;
 
 #[derive(Serialize)]
 pub struct SpeedRule {
+    /// Of the median.
     pub least_share: f64,
+    /// Of the other figure, where there are just two.
+    pub least_share_of_two: Option<f64>,
     pub hint: &'static str,
 }
 
@@ -44,13 +47,22 @@ pub fn rule(test: Test) -> Option<SpeedRule> {
         ),
         _ => return None,
     };
-    Some(SpeedRule { least_share, hint })
+    // Two hosts may be of types whose copies differ by more, and two copies may be the two directions of one pair.
+    let least_share_of_two = (!matches!(test, Test::Bandwidth | Test::PeerCopy)).then_some(0.6);
+    Some(SpeedRule { least_share, least_share_of_two, hint })
+}
+
+/// One of the figures that should be alike.
+#[derive(Clone, Copy)]
+struct Figure {
+    value: f64,
+    was_slow: bool,
 }
 
 /// `rows` has the rows of each of `devices`.
 pub(super) fn judge(host: &JudgedHost, devices: &[Candidate], rows: &mut [Vec<TestResult>], host_root: &Path) {
     let links = links::between(host);
-    let mut figures: HashMap<String, Vec<f64>> = HashMap::new();
+    let mut figures: HashMap<String, Vec<Figure>> = HashMap::new();
     for (device, rows) in devices.iter().zip(rows.iter_mut()) {
         for row in rows.iter_mut().filter(|row| rule(row.test).is_some()) {
             let Some(value) = row.value else { continue };
@@ -60,19 +72,56 @@ pub(super) fn judge(host: &JudgedHost, devices: &[Candidate], rows: &mut [Vec<Te
             // The attributes are those of the whole card, or of a Jetson's made-up bus.
             let signals = &device.whole.record.signals;
             row.peak.take_if(|_| device.inventory().parent_uuid.is_some() || signals.is_vgpu || signals.is_integrated);
-            let likeness = likeness(device, row, &links);
-            figures.entry(likeness.clone()).or_default().push(value);
-            // What follows a semicolon says why it was not judged.
-            let measured = row.detail.iter().flat_map(|detail| detail.split(';').next()).collect();
-            row.comparison = Some(Comparison { likeness, measured });
+            let (likeness, was_slow) = (likeness(device, row, &links), earlier_limit(host, device, row).is_some());
+            figures.entry(likeness.clone()).or_default().push(Figure { value, was_slow });
+            row.comparison = Some(Comparison {
+                likeness,
+                // What follows a semicolon says why it was not judged.
+                measured: row.detail.iter().flat_map(|detail| detail.split(';').next()).collect(),
+                card_uuid: device.whole.record.device.uuid.clone(),
+                device_name: device.inventory().name.clone(),
+                was_slow,
+                is_held_to_earlier_limit: false,
+            });
         }
     }
-    for row in rows.iter_mut().flatten() {
-        if let Some(comparison) = &row.comparison {
-            let alike = figures[&comparison.likeness].clone();
-            judge_row(row, alike);
+    for (device, rows) in devices.iter().zip(rows) {
+        for row in rows {
+            let alike = row.comparison.as_ref().map_or(&[][..], |comparison| &figures[&comparison.likeness]);
+            if !alike.is_empty() {
+                judge_row(row, alike.iter().map(|figure| figure.value).collect());
+            }
+            if let Some(limit) = earlier_limit(host, device, row) {
+                hold_to_earlier_limit(row, limit, alike);
+            }
         }
     }
+}
+
+/// The one that this device missed in this test, if it is remembered as slow.
+fn earlier_limit(host: &JudgedHost, device: &Candidate, row: &TestResult) -> Option<f64> {
+    let failures = host.reading.remembered.failures(&device.whole.record.device).ok()?;
+    let same_test = failures.iter().filter(|old| old.test == row.test.to_string() && old.peer_uuid == row.peer_uuid);
+    same_test
+        .filter_map(|old| old.slow.as_ref())
+        .find(|slow| slow.device_name == device.inventory().name)
+        .map(|slow| slow.limit)
+}
+
+/// A card that was slow must not pass for want of peers, nor among peers that were as slow.
+fn hold_to_earlier_limit(row: &mut TestResult, limit: f64, alike: &[Figure]) {
+    let sound = alike.iter().filter(|figure| !figure.was_slow).count();
+    let is_among_sound_ones = alike.len() >= FEWEST_FOR_A_MEDIAN && sound * 2 > alike.len();
+    if row.outcome != TestOutcome::Passed || row.value >= Some(limit) || is_among_sound_ones {
+        return;
+    }
+    if let Some(comparison) = &mut row.comparison {
+        comparison.is_held_to_earlier_limit = true;
+        row.detail = Some(comparison.measured.clone());
+    }
+    let remark =
+        format!(", where it must reach {limit:.1} {}, as it was too slow before", row.unit.clone().unwrap_or_default());
+    row.fail(&remark, rule(row.test).map_or("", |rule| rule.hint), limit);
 }
 
 /// A MIG instance's name has its size.
@@ -87,7 +136,9 @@ fn likeness(device: &Candidate, row: &TestResult, links: &[Link]) -> String {
 }
 
 fn judge_row(row: &mut TestResult, mut alike: Vec<f64>) {
-    let (Some(SpeedRule { least_share, hint }), Some(value)) = (rule(row.test), row.value) else { return };
+    let (Some(SpeedRule { least_share, least_share_of_two, hint }), Some(value)) = (rule(row.test), row.value) else {
+        return;
+    };
     let count = alike.len();
     alike.sort_by(f64::total_cmp);
     row.expected =
@@ -96,12 +147,17 @@ fn judge_row(row: &mut TestResult, mut alike: Vec<f64>) {
         return;
     }
     let unit = row.unit.clone().unwrap_or_default();
+    if let (&[_, faster], Some(share)) = (&alike[..], least_share_of_two)
+        && value < faster * share
+    {
+        return row.fail(&format!(", where the other like it reaches {faster} {unit}"), hint, faster * share);
+    }
     match (row.expected, row.peak) {
         (Some(median), _) if value < median * least_share => {
-            row.fail(&format!(", where the median of {count} like it is {median} {unit}"), hint);
+            row.fail(&format!(", where the median of {count} like it is {median} {unit}"), hint, median * least_share);
         }
         (_, Some(peak)) if value < peak * LEAST_SHARE_OF_PEAK => {
-            row.fail(&format!(", where its own attributes allow {peak:.1} {unit}"), hint);
+            row.fail(&format!(", where its own attributes allow {peak:.1} {unit}"), hint, peak * LEAST_SHARE_OF_PEAK);
         }
         (Some(_), _) => {}
         (None, Some(peak)) => {

@@ -55,6 +55,9 @@ pub struct TestResult {
     pub expected: Option<f64>,
     /// The most that the device's own attributes allow.
     pub peak: Option<f64>,
+    /// What a figure that is too low should have reached.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<f64>,
     /// The device itself computed or stored wrongly.
     pub is_wrong: bool,
     /// What the SQL needs to judge a burn-in's figure again, against the whole cluster.
@@ -67,6 +70,13 @@ pub struct Comparison {
     pub likeness: String,
     /// The detail before it was judged.
     pub measured: String,
+    /// These two name it in the host's record.
+    pub card_uuid: Option<String>,
+    pub device_name: Option<String>,
+    /// An earlier burn-in found it slow, so its figure vouches for no other.
+    pub was_slow: bool,
+    /// It has failed for no other reason than the limit that it missed then.
+    pub is_held_to_earlier_limit: bool,
 }
 
 /// What a test that passed has measured.
@@ -139,6 +149,7 @@ impl TestResult {
             peer_uuid: None,
             expected: None,
             peak: None,
+            limit: None,
             is_wrong: false,
             comparison: None,
         }
@@ -193,9 +204,9 @@ impl TestResult {
     }
 
     /// For a figure that was measured, and is too low.
-    pub fn fail(&mut self, remark: &str, hint: &str) {
+    pub fn fail(&mut self, remark: &str, hint: &str, limit: f64) {
         self.remark(remark);
-        (self.outcome, self.hint) = (TestOutcome::Failed, Some(hint.into()));
+        (self.outcome, self.hint, self.limit) = (TestOutcome::Failed, Some(hint.into()), Some(limit));
     }
 
     pub fn remark(&mut self, remark: &str) {

@@ -12,8 +12,9 @@ use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
 use super::job::TestJob;
-use super::lock;
 use super::result::{Test, TestError, TestEvent, TestResult};
+use super::{lock, remember};
+use crate::state::folder::Folder;
 use crate::supervise::lines::{self, Line};
 use crate::supervise::process::Worker;
 use crate::worker::tester::{self, Supervisor};
@@ -72,8 +73,16 @@ impl Supervisor for Pipes<'_> {
     }
 }
 
+/// What all workers of a test have in common.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub jobs: &'a [TestJob],
+    pub host_root: &'a Path,
+    pub folder: Option<&'a Folder>,
+}
+
 pub struct Run<'a> {
-    jobs: &'a [TestJob],
+    site: Site<'a>,
     /// Of its job among all.
     position: usize,
     /// That of the other job, if this is a pair.
@@ -87,9 +96,9 @@ pub struct Run<'a> {
 
 impl<'a> Run<'a> {
     /// It is started. Only the worker keeps the lock, so the device is free exactly when the worker has gone.
-    pub fn of_device(jobs: &'a [TestJob], position: usize, host_root: &Path, caller: &'a PipeWriter) -> Run<'a> {
-        let mut run = Run { jobs, position, peer: None, caller, worker: None, turn: None, rows: Vec::new() };
-        match lock::take(host_root, &jobs[position].selector) {
+    pub fn of_device(site: Site<'a>, position: usize, caller: &'a PipeWriter) -> Run<'a> {
+        let mut run = Run { site, position, peer: None, caller, worker: None, turn: None, rows: Vec::new() };
+        match lock::take(site.host_root, &site.jobs[position].selector) {
             Ok(lock) => run.start(&[lock.as_raw_fd()]),
             Err(error) if error.kind() == ErrorKind::AddrInUse => {
                 run.stop(TestError::busy("another caller is testing it"))
@@ -100,8 +109,8 @@ impl<'a> Run<'a> {
     }
 
     /// It is not yet started.
-    pub fn of_pair(jobs: &'a [TestJob], [position, peer]: [usize; 2], caller: &'a PipeWriter) -> Run<'a> {
-        Run { jobs, position, peer: Some(peer), caller, worker: None, turn: None, rows: Vec::new() }
+    pub fn of_pair(site: Site<'a>, [position, peer]: [usize; 2], caller: &'a PipeWriter) -> Run<'a> {
+        Run { site, position, peer: Some(peer), caller, worker: None, turn: None, rows: Vec::new() }
     }
 
     /// The worker shares the descriptors in `keep`.
@@ -113,7 +122,7 @@ impl<'a> Run<'a> {
 
     fn spawn(&mut self, keep: &[RawFd]) -> io::Result<()> {
         let (workers_end, turn) = io::pipe()?;
-        let (job, peer) = (&self.jobs[self.position], self.peer.map(|peer| &self.jobs[peer]));
+        let (job, peer) = (&self.site.jobs[self.position], self.peer.map(|peer| &self.site.jobs[peer]));
         self.worker = Some(Worker::spawn(&[keep, &[workers_end.as_raw_fd()]].concat(), |events| {
             // With its supervisor gone, nothing else would free the device if this process hung.
             let _ = prctl::set_pdeathsig(Signal::SIGKILL);
@@ -145,18 +154,26 @@ impl<'a> Run<'a> {
 
     /// Passes rows on until the worker awaits its turn or is done, or the caller has gone.
     pub fn follow(&mut self, began: Instant, limit: Duration) {
+        while !self.follow_for(CANCEL_PAUSE, began, limit) {}
+    }
+
+    /// The same for a moment. Says whether it has come that far.
+    pub fn follow_for(&mut self, moment: Duration, began: Instant, limit: Duration) -> bool {
         let (deadline, hint) = (began + limit, if self.peer.is_some() { PAIR_HINT } else { DRIVER_HINT });
-        while self.is_under_way() && is_waiting(self.caller) {
-            let Some(worker) = &mut self.worker else { return };
-            match worker.lines.next(deadline.min(Instant::now() + CANCEL_PAUSE)) {
+        while self.is_under_way() {
+            let Some(worker) = &mut self.worker else { break };
+            match worker.lines.next(deadline.min(Instant::now() + moment)) {
                 Line::Text(line) => match serde_json::from_slice(&line) {
                     Ok(TestEvent::Row(row)) => self.send(*row),
-                    Ok(TestEvent::AwaitsTurn) => return,
+                    Ok(TestEvent::AwaitsTurn) => break,
                     Ok(TestEvent::Done) => self.turn = None,
                     // The driver could write anything to any descriptor.
-                    Err(_) => {}
+                    Err(_) if is_waiting(self.caller) => {}
+                    Err(_) => break,
                 },
-                Line::Late if Instant::now() < deadline => {}
+                // Only now, so that the rows from before a cancel are all recorded.
+                _ if !is_waiting(self.caller) => break,
+                Line::Late if Instant::now() < deadline => return false,
                 Line::Late => {
                     let detail = format!("the driver did not answer within {}", humantime::format_duration(limit));
                     self.stop(TestError::failed(detail, hint));
@@ -170,11 +187,16 @@ impl<'a> Run<'a> {
                 }
             }
         }
+        true
     }
 
     fn send(&mut self, row: TestResult) {
-        let of_peer = self.peer.filter(|&peer| self.jobs[peer].device.uuid == row.uuid);
-        tell(self.caller, &Update::Row(of_peer.unwrap_or(self.position), Box::new(row.clone())));
+        let of_peer = self.peer.filter(|&peer| self.site.jobs[peer].device.uuid == row.uuid);
+        let position = of_peer.unwrap_or(self.position);
+        if let Some(folder) = self.site.folder {
+            remember::at_once(folder, &self.site.jobs[position], &row);
+        }
+        tell(self.caller, &Update::Row(position, Box::new(row.clone())));
         row.put_among(&mut self.rows);
     }
 
@@ -182,7 +204,7 @@ impl<'a> Run<'a> {
     pub fn stop(&mut self, error: TestError) {
         self.turn = None;
         let rows = match self.peer {
-            Some(peer) => self.missing_rows_of_pair(&self.jobs[peer], &error),
+            Some(peer) => self.missing_rows_of_pair(&self.site.jobs[peer], &error),
             None => self.missing_rows_of_device(error),
         };
         for row in rows {
@@ -191,7 +213,7 @@ impl<'a> Run<'a> {
     }
 
     fn missing_rows_of_device(&self, mut error: TestError) -> Vec<TestResult> {
-        let job = &self.jobs[self.position];
+        let job = &self.site.jobs[self.position];
         let unanswered = TestResult::unanswered(job.tests(), &self.rows);
         if unanswered.is_empty() {
             error.detail += " as the context was closed";
@@ -201,7 +223,7 @@ impl<'a> Run<'a> {
     }
 
     fn missing_rows_of_pair(&self, peer: &TestJob, error: &TestError) -> Vec<TestResult> {
-        let (one, other) = (&self.jobs[self.position].device, &peer.device);
+        let (one, other) = (&self.site.jobs[self.position].device, &peer.device);
         let mut rows = Vec::new();
         for (from, to) in [(one, other), (other, one)] {
             if !self.rows.iter().any(|row| row.uuid == from.uuid) {

@@ -35,9 +35,13 @@ pub fn judge(devices: &[Candidate], rows: &mut [Vec<TestResult>], host_root: &Pa
         if let Ok(Link { nominal, least_share }) = link
             && speed < nominal * least_share
         {
-            row.fail(&format!(", on a link that is made for {nominal:.1} GB/s"), SLOW_HINT);
+            row.fail(&format!(", on a link that is made for {nominal:.1} GB/s"), SLOW_HINT, nominal * least_share);
         } else if let Some(peer) = peer.filter(|peer| speed < peer * LEAST_SHARE_OF_PEER) {
-            row.fail(&format!(", where another device of its model reaches {peer:.1} GB/s"), SLOW_HINT);
+            row.fail(
+                &format!(", where another device of its model reaches {peer:.1} GB/s"),
+                SLOW_HINT,
+                peer * LEAST_SHARE_OF_PEER,
+            );
         } else if let (Err(why), None) = (link, peer) {
             row.remark(&format!("; the speed was not judged, as {why} and it has no peer"));
         }

@@ -5,31 +5,32 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::job::{TestJob, TestLimits};
+use super::job::TestLimits;
 use super::lock;
 use super::result::TestError;
-use super::run::{self, CANCEL_PAUSE, Run, Update, is_waiting, not_started};
+use super::run::{self, CANCEL_PAUSE, Run, Site, Update, is_waiting, not_started};
 use crate::supervise::process;
 
-pub fn run(jobs: &[TestJob], limits: &TestLimits, host_root: &Path, caller: &PipeWriter) {
+pub fn run(site: Site, limits: &TestLimits, caller: &PipeWriter) {
     let began = Instant::now();
-    let mut runs: Vec<Run> =
-        (0..jobs.len()).map(|position| Run::of_device(jobs, position, host_root, caller)).collect();
+    let mut runs: Vec<Run> = (0..site.jobs.len()).map(|position| Run::of_device(site, position, caller)).collect();
     follow_all(&mut runs, began, limits.side_by_side);
-    copy_in_turn(&mut runs, limits, host_root, caller);
+    copy_in_turn(&mut runs, limits, site.host_root, caller);
     if !limits.load.is_zero() {
         run::tell(caller, &Update::LoadBegins);
         step_together(&mut runs, limits.load);
-        copy_between_pairs(jobs, &runs, limits, host_root, caller);
+        copy_between_pairs(site, &runs, limits, caller);
         step_together(&mut runs, limits.one_turn);
     }
     process::end_all(runs.into_iter().filter_map(Run::into_worker).collect());
 }
 
-/// The workers run side by side. Their rows wait in their pipes until they are read.
+/// The workers run side by side. Each is heard in turn, so that a failure is recorded as it happens.
 fn follow_all(runs: &mut [Run], began: Instant, limit: Duration) {
-    for run in runs {
-        run.follow(began, limit);
+    let mut under_way: Vec<&mut Run> = runs.iter_mut().collect();
+    while !under_way.is_empty() {
+        let moment = CANCEL_PAUSE / under_way.len() as u32;
+        under_way.retain_mut(|run| !run.follow_for(moment, began, limit));
     }
 }
 
@@ -54,13 +55,14 @@ fn copy_in_turn(runs: &mut [Run], limits: &TestLimits, host_root: &Path, caller:
 
 /// Each pair has a worker of its own, so that a hang costs no other. The devices' own workers have closed their
 /// contexts, and still hold their locks. CUDA offers MIG instances no path to a peer.
-fn copy_between_pairs(jobs: &[TestJob], runs: &[Run], limits: &TestLimits, host_root: &Path, caller: &PipeWriter) {
+fn copy_between_pairs(site: Site, runs: &[Run], limits: &TestLimits, caller: &PipeWriter) {
+    let Site { jobs, host_root, .. } = site;
     let is_fit = |&position: &usize| runs[position].is_under_way() && jobs[position].device.parent_uuid.is_none();
     let fit: Vec<usize> = (0..jobs.len()).filter(is_fit).collect();
     let last_start = Instant::now() + limits.all_pairs;
     for (place, &one) in fit.iter().enumerate() {
         for &other in &fit[place + 1..] {
-            let mut run = Run::of_pair(jobs, [one, other], caller);
+            let mut run = Run::of_pair(site, [one, other], caller);
             match await_bus(host_root, last_start, caller) {
                 Ok(_bus) => {
                     run.start(&[]);

@@ -42,7 +42,7 @@ pub struct Device {
     #[serde(flatten)]
     pub inventory: Inventory,
     pub driver_version: Option<String>,
-    /// Whether a compute process holds it.
+    /// Whether a compute process holds it, or a session has claimed it.
     pub in_use: Option<bool>,
     /// What selects it in the family's visibility variable; none if work cannot be put on it.
     pub selector: Option<String>,
@@ -55,7 +55,7 @@ pub struct Device {
     /// refuses its selector. Neither a session's own choice nor CUDA's choice among MIG instances counts here.
     pub is_hidden: bool,
     pub allowed: bool,
-    /// `excluded_devices` names it, so it is not `allowed`.
+    /// A fence names it, so it is not `allowed`.
     pub is_fenced: bool,
     pub fitness: Fitness,
     /// Only one process at a time can use it.

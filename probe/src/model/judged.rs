@@ -17,6 +17,8 @@ pub struct JudgedDevice<'a> {
     /// Of each check. A partition has none.
     pub results: Vec<CheckResult>,
     pub visibility: Visibility,
+    /// What each session that has claimed it has of its memory. None is a size that is not known.
+    pub claimed_bytes: Vec<Option<u64>>,
     /// In the order of the record's.
     pub partitions: Vec<JudgedDevice<'a>>,
 }
@@ -27,7 +29,7 @@ pub enum Permission {
     Allowed,
     /// By `allowed_devices`.
     NotAllowed,
-    /// By `excluded_devices`.
+    /// By the host's record, or by `excluded_devices`.
     Fenced,
 }
 
@@ -79,6 +81,7 @@ impl<'a> JudgedDevice<'a> {
             health: Health::default(),
             results: Vec::new(),
             visibility: Visibility::default(),
+            claimed_bytes: Vec::new(),
             partitions: record
                 .partitions
                 .iter()
@@ -107,13 +110,18 @@ impl<'a> JudgedDevice<'a> {
         }
     }
 
-    /// A partitioned device is in use if any of its partitions is.
-    pub fn in_use(&self) -> Option<bool> {
+    /// A partitioned device has one if any of its partitions has.
+    pub fn has_process(&self) -> Option<bool> {
         if !self.record.is_partitioned || !self.works() {
             return self.record.in_use.clone().for_display();
         }
-        let states: Option<Vec<bool>> = self.partitions.iter().map(JudgedDevice::in_use).collect();
+        let states: Option<Vec<bool>> = self.partitions.iter().map(JudgedDevice::has_process).collect();
         states.map(|states| states.contains(&true))
+    }
+
+    /// A claim is use.
+    pub fn in_use(&self) -> Option<bool> {
+        if self.with_partitions().any(|part| !part.claimed_bytes.is_empty()) { Some(true) } else { self.has_process() }
     }
 
     /// Its entry of the report, but for `unit`, which takes the whole host.

@@ -1,12 +1,12 @@
 //! An error that a driver has written to the kernel log. The line's own text is never kept, as it names processes.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
 use super::bus_id::BusId;
 
-/// The errors of the last day.
+/// The errors of the last day, and older Xids.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct KernelLog {
     /// From oldest to newest.
@@ -18,6 +18,9 @@ pub struct KernelLog {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LoggedError {
     pub at: SystemTime,
+    /// As the kernel has stamped it, so it is the same in every reading.
+    pub since_boot: Duration,
+    pub is_of_the_last_day: bool,
     pub kind: LoggedKind,
 }
 

@@ -37,9 +37,10 @@ macro_rules! metrics {
 
 metrics! {
     Up Gauge "1 if the device answers, and 0 if it is lost or its driver does not offer it."
-    InUse Gauge "1 if a compute process holds it."
+    InUse Gauge "1 if a compute process holds it, or a session has claimed it."
     UtilizationRatio Gauge "How busy it is, from 0 to 1."
     MemoryUsedBytes Gauge "Its memory that is in use."
+    MemoryClaimedBytes Gauge "Its memory that sessions have claimed."
     MemoryTotalBytes Gauge "All of its memory."
     TemperatureCelsius Gauge "Its temperature."
     MemoryTemperatureCelsius Gauge "Its memory's temperature."

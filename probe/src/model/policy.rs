@@ -25,6 +25,11 @@ pub struct Policy {
     /// Only for the request `fences`: every entry of `excluded_devices`, also those for other hosts.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub excluded_entries: Vec<String>,
+    /// Only for the request `fences`: all that a fence can name on this host, and what of that is fenced.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub card_ids: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fenced_ids: Vec<String>,
 }
 
 /// One row of `gpu_config.fences`.
@@ -36,6 +41,11 @@ pub struct Fence {
     /// None where the host could not be read.
     pub state: Option<FenceState>,
     pub in_use: Option<bool>,
+    /// These three are only of a fence in the host's record.
+    pub reason: Option<String>,
+    pub fenced_at: Option<String>,
+    /// Only for the request `authors`.
+    pub fenced_by: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]

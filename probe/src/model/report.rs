@@ -5,6 +5,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::bus_id::BusId;
+use super::claim::{Claim, ClaimRow};
 use super::counts::Counts;
 use super::device::Device;
 use super::metric::DeviceMetrics;
@@ -35,6 +36,15 @@ pub struct Report {
     /// Only for the request `sample`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host_key: Option<String>,
+    /// Only with the processes. A claim is granted only while the host's record still has this version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub record_version: Option<String>,
+    /// Only for an order.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply: Option<Reply>,
+    /// Only for the request `claims`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub claims: Vec<ClaimRow>,
     pub drivers: Vec<FamilyDriver>,
     pub devices: Vec<Device>,
     pub counts: Counts,
@@ -55,6 +65,29 @@ pub struct Report {
     /// Empty unless the request is `metrics` or `sample`.
     pub metrics: Vec<DeviceMetrics>,
     pub problems: Vec<Problem>,
+}
+
+/// What has come of an order.
+#[serde_with::skip_serializing_none]
+#[derive(Default, Serialize)]
+pub struct Reply {
+    pub message: String,
+    /// Only a refusal has these two.
+    pub sqlstate: Option<&'static str>,
+    pub hint: Option<String>,
+    /// Only a claim's turn has these two. The grant must name the version of all that the turn has seen.
+    pub version: Option<String>,
+    pub limit: Option<f64>,
+}
+
+impl Reply {
+    pub fn done(message: impl Into<String>) -> Reply {
+        Reply { message: message.into(), ..Reply::default() }
+    }
+
+    pub fn refused(sqlstate: &'static str, message: impl Into<String>, hint: impl Into<String>) -> Reply {
+        Reply { sqlstate: Some(sqlstate), hint: Some(hint.into()), ..Reply::done(message) }
+    }
 }
 
 #[derive(Serialize)]
@@ -84,6 +117,25 @@ pub struct Process {
     pub backend: Option<DbBackend>,
     /// The name of its user, or the number where that has none.
     pub os_user: Option<String>,
+    /// Only where this row stands for a claim, and is not a process on the device.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim: Option<ClaimOfProcess>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ClaimOfProcess {
+    /// Of the claimed device, which may have no UUID.
+    pub pci_bus_id: Option<BusId>,
+    /// All of the device's, for a claim with no size.
+    pub memory_bytes: Option<u64>,
+}
+
+impl Process {
+    pub fn belongs_to(&self, claim: &Claim) -> bool {
+        let (Some(backend), Some(session)) = (&self.backend, claim.session) else { return false };
+        let is_its_own = backend.port == session.port && backend.leader_pid.unwrap_or(backend.pid) == session.local_pid;
+        is_its_own || (session.sess_id.is_some() && backend.session == session.sess_id)
+    }
 }
 
 /// The database backend that a process is, or was started by.
@@ -95,6 +147,9 @@ pub struct DbBackend {
     pub port: u16,
     /// Greenplum's `sess_id`.
     pub session: Option<u32>,
+    /// Of a parallel worker.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub leader_pid: Option<u32>,
 }
 
 impl Report {
@@ -111,6 +166,9 @@ impl Report {
             cpu: None,
             memory_bytes: None,
             host_key: None,
+            record_version: None,
+            reply: None,
+            claims: Vec::new(),
             drivers: Vec::new(),
             devices: Vec::new(),
             counts: Counts::of(&[]),

@@ -11,13 +11,25 @@ pub struct Unit {
     /// A process is on it, or its memory gives one away that this server cannot see.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_held: bool,
-    /// A session of this server has claimed it, or a test runs on it.
+    /// A session has claimed it, or a test runs on it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_claimed: bool,
     /// Units with the same one share their memory, so a process takes only one of them. With none, it has its own.
     pub memory_key: Option<String>,
     /// One process can have several units only if this is the same for all. Whole devices have none.
     pub bundle_key: Option<String>,
+    /// Only for a claim's turn on Greenplum.
+    pub room: Option<Room>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Room {
+    /// A claim can have it to itself.
+    pub is_free: bool,
+    /// What shares can still have of its memory.
+    pub free_bytes: u64,
+    /// What a refusal would say of it, if it has less room than when it is idle.
+    pub why_taken: Option<String>,
 }
 
 /// Why no work is put on a unit.

@@ -8,7 +8,6 @@ use uuid::Uuid;
 
 use super::sysfs;
 use crate::model::sanitize::clean;
-
 use crate::reading::HostFacts;
 
 pub fn facts() -> HostFacts {
@@ -21,7 +20,7 @@ pub fn facts() -> HostFacts {
     }
     let models: Vec<_> = cores.iter().map(|(model, count)| format!("{model} x {count} cores")).collect();
     let memory_bytes = Some(system.total_memory()).filter(|&bytes| bytes > 0);
-    HostFacts { cpu: clean(&models.join(", ")), memory_bytes, key: None }
+    HostFacts { cpu: clean(&models.join(", ")), memory_bytes }
 }
 
 /// Tells this machine from another that a server knows by the same name. It is a digest, as systemd asks that the

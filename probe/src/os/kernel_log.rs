@@ -1,4 +1,4 @@
-//! The accelerator errors of the last day in /dev/kmsg. Reading it takes nothing from other readers.
+//! The accelerator errors in /dev/kmsg. Reading it takes nothing from other readers.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
@@ -57,10 +57,12 @@ fn read(mut log: File, uptime: Duration) -> io::Result<KernelLog> {
             Err(error) if error.kind() == ErrorKind::BrokenPipe && overruns < MAX_OVERRUNS => overruns += 1,
             Err(error) => return Err(error),
         }
-        let Some((logged_after_boot, kind)) = parse_record(&String::from_utf8_lossy(&record)) else { continue };
-        let age = uptime.saturating_sub(logged_after_boot);
-        if age <= MAX_AGE {
-            remember(&mut errors, LoggedError { at: (now - age).max(SystemTime::UNIX_EPOCH), kind });
+        let Some((since_boot, kind)) = parse_record(&String::from_utf8_lossy(&record)) else { continue };
+        let age = uptime.saturating_sub(since_boot);
+        let is_of_the_last_day = age <= MAX_AGE;
+        if is_of_the_last_day || matches!(kind, LoggedKind::Xid { .. }) {
+            let at = (now - age).max(SystemTime::UNIX_EPOCH);
+            remember(&mut errors, LoggedError { at, since_boot, is_of_the_last_day, kind });
         }
     }
 }
@@ -68,8 +70,7 @@ fn read(mut log: File, uptime: Duration) -> io::Result<KernelLog> {
 fn remember(log: &mut KernelLog, error: LoggedError) {
     log.errors.retain(|earlier| earlier.kind != error.kind);
     if log.errors.len() == MAX_LOGGED_ERRORS {
-        log.errors.remove(0);
-        log.is_cut = true;
+        log.is_cut |= log.errors.remove(0).is_of_the_last_day;
     }
     log.errors.push(error);
 }

@@ -31,6 +31,7 @@ pub fn trace(host_root: &Path, scan: &FamilyScan) -> Vec<Process> {
             memory_used_bytes: held.memory_used_bytes,
             backend: None,
             os_user: None,
+            claim: None,
         };
         // One that started after the scan has only inherited the pid.
         if are_pids_ours && let Some(name) = proc.name_if_started_by(held.pid, scan.ended) {
@@ -85,7 +86,9 @@ impl Proc {
         for _ in 0..MAX_ANCESTORS {
             let parent = self.entry(pid)?.stat().ok()?.ppid.try_into().ok()?;
             if let Some(port) = self.postmaster_port(parent) {
-                return Some(DbBackend { pid: self.local_pid(pid)?, port, session: self.greenplum_session(pid) });
+                let title = self.title(pid).unwrap_or_default();
+                let (session, leader_pid) = (greenplum_session(&title), parallel_leader(&title));
+                return Some(DbBackend { pid: self.local_pid(pid)?, port, session, leader_pid });
             }
             pid = parent;
         }
@@ -112,12 +115,20 @@ impl Proc {
         innermost.try_into().ok()
     }
 
-    /// From the title `postgres: 6000, user db host(port) con12 seg0 ...`. Names come first, and may
-    /// be in any encoding, so the last match is the server's. The SQL of 0.1.0 and 0.2.0 finds sessions by it.
-    fn greenplum_session(&self, pid: u32) -> Option<u32> {
+    fn title(&self, pid: u32) -> Option<String> {
         let mut title = Vec::new();
         self.entry(pid)?.open_relative("cmdline").ok()?.read_to_end(&mut title).ok()?;
-        let title = String::from_utf8_lossy(&title);
-        title.rsplit([' ', '\0']).find_map(|word| word.strip_prefix("con")?.parse().ok())
+        Some(String::from_utf8_lossy(&title).replace('\0', " "))
     }
+}
+
+/// From `postgres: 6000, user db host(port) con12 seg0 ...`. Names come first, and may be in any encoding, so the last
+/// match is the server's.
+fn greenplum_session(title: &str) -> Option<u32> {
+    title.rsplit(' ').find_map(|word| word.strip_prefix("con")?.parse().ok())
+}
+
+/// From `postgres: parallel worker for PID 123`.
+fn parallel_leader(title: &str) -> Option<u32> {
+    title.rsplit_once(": parallel worker for PID ")?.1.trim().parse().ok()
 }

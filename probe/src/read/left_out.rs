@@ -19,18 +19,20 @@ const AMD_LARGER_DISPLAYS: [u16; 15] = [
     0x1902,
 ];
 
-/// Gives their addresses, and takes their records out of the scan. A display that its runtime counts stays for now,
-/// as the numbers of the cards after it depend on it.
-pub fn take(scan: &mut FamilyScan, on_bus: &[&PciDevice], root: &Path, is_container: bool) -> Vec<BusId> {
+/// Gives their addresses and whether any is a neighbour's, and takes their records out of the scan. A display that its
+/// runtime counts stays for now, as the numbers of the cards after it depend on it.
+pub fn take(scan: &mut FamilyScan, on_bus: &[&PciDevice], root: &Path, is_container: bool) -> (Vec<BusId>, bool) {
     let listed = scan.records.iter().filter(|record| !record.is_unnumbered).count();
     let mut left_out = Vec::new();
     let mut without_record = 0;
+    let mut has_neighbours = false;
     for device in on_bus {
         let record = scan.records.iter().find(|record| record.device.pci_bus_id == Some(device.bus_id));
         let was_not_given = match record {
             Some(record) => has_withheld_node(record, is_container),
             None => container::was_not_given(root, device, listed, is_container),
         };
+        has_neighbours |= was_not_given;
         if was_not_given || is_display(device, record) {
             left_out.push(device.bus_id);
             without_record += usize::from(record.is_none());
@@ -45,7 +47,7 @@ pub fn take(scan: &mut FamilyScan, on_bus: &[&PciDevice], root: &Path, is_contai
         }
         None => true,
     });
-    left_out
+    (left_out, has_neighbours)
 }
 
 /// A node that all devices share, such as /dev/kfd, is never withheld from one of them.

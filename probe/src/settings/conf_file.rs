@@ -22,6 +22,28 @@ pub fn read(file: &Path, data_dir: Option<&Path>) -> Result<Values, Failure> {
     Ok(values)
 }
 
+/// Wherever the server's files are. Debian and Patroni name them on its command line, which it keeps.
+pub fn read_of_server(data_dir: &Path) -> Result<Values, Failure> {
+    let command_line = fs::read_to_string(data_dir.join("postmaster.opts")).unwrap_or_default();
+    let mut file = data_dir.join("postgresql.conf");
+    let mut overrides = Values::new();
+    // Each argument is in double quotes.
+    for argument in command_line.split('"').skip(1).step_by(2) {
+        let assignment = argument.strip_prefix("--").or(argument.strip_prefix("-c")).unwrap_or(argument);
+        let Some((name, value)) = assignment.split_once('=') else { continue };
+        let name = name.trim().to_ascii_lowercase().replace('-', "_");
+        if name == "config_file" {
+            file = data_dir.join(value);
+        } else if let Some(name) = name.strip_prefix("gpu_config.") {
+            overrides.insert(name.into(), value.into());
+        }
+    }
+    // One that cannot be read is an error, as it may hold fences.
+    let mut values = if matches!(file.try_exists(), Ok(false)) { Values::new() } else { read(&file, Some(data_dir))? };
+    values.extend(overrides);
+    Ok(values)
+}
+
 /// The server passes over a file that it cannot open, whatever the cause.
 fn include_if_exists(file: &Path, nesting: u32, values: &mut Values) -> Result<(), Failure> {
     if File::open(file).is_ok() { include(file, nesting, values) } else { Ok(()) }

@@ -105,6 +105,20 @@ pub const HOST_ROOT: Definition = Definition {
     meaning: "Where the host's sys, proc and dev are mounted",
     example: "/host",
 };
+pub const STATE_DIR: Definition = Definition {
+    name: "state_dir",
+    default: "",
+    kind: ValueKind::Dir,
+    meaning: "The folder of the host's record; if empty, .local/state/gpu_config in the home of the server's user",
+    example: "/var/lib/gpu_config",
+};
+pub const CLAIM_LIMIT: Definition = Definition {
+    name: "claim_limit",
+    default: "",
+    kind: ValueKind::Count,
+    meaning: "The most devices that the sessions of one login role may claim together",
+    example: "2",
+};
 
 pub static DEFINITIONS: &[Definition] = &[
     NVIDIA_SMI_PATH,
@@ -118,6 +132,8 @@ pub static DEFINITIONS: &[Definition] = &[
     MAX_AGE,
     MAX_ERRORS,
     HOST_ROOT,
+    STATE_DIR,
+    CLAIM_LIMIT,
 ];
 
 pub fn definition(name: &str) -> Option<&'static Definition> {

@@ -93,7 +93,7 @@ pub fn normalize(id: &str) -> String {
     id.parse::<BusId>().map_or_else(|_| bare_uuid(id), |bus_id| bus_id.to_string())
 }
 
-fn bare_uuid(uuid: &str) -> String {
+pub fn bare_uuid(uuid: &str) -> String {
     let uuid = uuid.to_ascii_lowercase();
     uuid.trim_start_matches("mig-").trim_start_matches("gpu-").trim_start_matches("0x").into()
 }

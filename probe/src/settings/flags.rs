@@ -16,9 +16,9 @@ pub struct Flags {
     /// Read gpu_config.* settings from this postgresql.conf; flags override them
     #[arg(long, global = true, value_name = "FILE")]
     pub(super) config: Option<PathBuf>,
-    /// A server's data directory: callers share scans through its pg_stat_tmp, and a test honours its claims
+    /// A server's data directory: use its settings, its user's record of the host, and the scans that its callers share
     #[arg(long, global = true, value_name = "DIR")]
-    pub(super) data_dir: Option<PathBuf>,
+    pub data_dir: Option<PathBuf>,
     /// How to read NVIDIA devices
     #[arg(long, global = true, value_enum, default_value_t, ignore_case = true)]
     pub(super) backend: NvidiaInterface,

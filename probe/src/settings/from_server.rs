@@ -7,13 +7,18 @@ use std::env;
 pub const HIDE_PATHS: &str = "GPU_CONFIG_HIDE_PATHS";
 /// Set by the module on a node of a Citus cluster.
 pub const IN_CLUSTER: &str = "GPU_CONFIG_IN_CLUSTER";
-/// The names under `gpu_config.` that the server has a value for and the module does not know, as a comma list.
+/// The names under `gpu_config.` that the server has a value for and the module does not know, as a comma list. The
+/// module always sets it.
 pub const UNKNOWN_SETTINGS: &str = "GPU_CONFIG_UNKNOWN_SETTINGS";
 /// Greenplum sets this for the command of an external table, which cannot know who reads it.
 const GREENPLUM_SEGMENT: &str = "GP_SEGMENT_ID";
 
 fn is_set(variable: &str) -> bool {
     env::var_os(variable).is_some()
+}
+
+pub fn is_module() -> bool {
+    is_set(UNKNOWN_SETTINGS)
 }
 
 pub fn hides_paths() -> bool {

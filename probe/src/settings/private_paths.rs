@@ -42,11 +42,25 @@ impl PrivatePaths {
         }
         let mut texts: Vec<&mut String> = Vec::new();
         texts.extend(report.drivers.iter_mut().map(|driver| &mut driver.read_from));
-        texts.extend(report.devices.iter_mut().flat_map(|device| [&mut device.detail, &mut device.cause]).flatten());
-        texts.extend(report.problems.iter_mut().flat_map(|problem| [&mut problem.observed, &mut problem.detail]));
-        texts.extend(report.checks.iter_mut().flat_map(|result| &mut result.observed));
-        texts.extend(report.outcomes.iter_mut().flat_map(|group| &mut group.observed));
+        texts.extend(
+            report
+                .devices
+                .iter_mut()
+                .flat_map(|device| [&mut device.detail, &mut device.cause, &mut device.hint])
+                .flatten(),
+        );
+        texts.extend(
+            report
+                .problems
+                .iter_mut()
+                .flat_map(|problem| [&mut problem.observed, &mut problem.detail, &mut problem.hint]),
+        );
+        texts.extend(report.checks.iter_mut().flat_map(|result| [&mut result.observed, &mut result.hint]).flatten());
+        texts.extend(report.outcomes.iter_mut().flat_map(|group| [&mut group.observed, &mut group.hint]).flatten());
         texts.extend(report.tests.iter_mut().flat_map(|row| &mut row.detail));
+        texts.extend(
+            report.reply.iter_mut().flat_map(|reply| [Some(&mut reply.message), reply.hint.as_mut()]).flatten(),
+        );
         for text in texts {
             self.hide(text);
         }

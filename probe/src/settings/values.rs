@@ -47,6 +47,23 @@ pub fn folder(typed: &str) -> Result<PathBuf, String> {
     if path.is_dir() { Ok(path.into()) } else { Err(format!("\"{typed}\" is not a folder")) }
 }
 
+/// Each caller has a working folder of its own, so the path must be a full one.
+pub fn full_path(typed: &str) -> Result<Option<PathBuf>, String> {
+    match Path::new(typed) {
+        _ if typed.is_empty() => Ok(None),
+        path if path.is_absolute() => Ok(Some(path.components().collect())),
+        _ => Err(format!("\"{typed}\" does not start with a /")),
+    }
+}
+
+pub fn claim_limit(typed: &str) -> Result<Option<f64>, String> {
+    match typed.parse::<f64>() {
+        _ if typed.is_empty() => Ok(None),
+        Ok(limit) if limit.is_finite() && limit >= 0.0 => Ok(Some(limit)),
+        _ => Err(format!("\"{typed}\" is not a number of devices")),
+    }
+}
+
 pub fn device_count(typed: &str) -> Result<u32, String> {
     let count = typed.parse().ok().filter(|&count: &u32| count as usize <= MAX_DEVICES);
     count.ok_or_else(|| format!("\"{typed}\" is not a whole number from 0 to {MAX_DEVICES}"))

@@ -1,134 +1,161 @@
-//! A server's book of claims, in its `pg_stat_tmp`, which no backup copies.
+//! A host's book of claims, which all of its servers share.
 //!
-//! One file lists the claims. An entry counts only while its process locks the byte of its ticket in a second file.
-//! These are POSIX record locks: the kernel frees them however the process ends, and no child inherits them. But
-//! closing any descriptor of the file frees them too, so a process must have only one `Book`, and dropping that ends
-//! its claim.
+//! One file lists the claims. An entry counts only while its holder locks the byte of its ticket, or for Greenplum,
+//! while a process lives. The kernel frees a lock however its holder ends. The locks are on the list's folder, so
+//! they still show that claims are held when files have been removed. They belong to an open file and not to a
+//! process, so a backend that reads the same folder for another reason frees none.
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::os::fd::{AsRawFd, RawFd};
+use std::time::{Duration, Instant};
 
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 
 use super::file::{self, Lock};
-use crate::family::FAMILIES;
-use crate::model::claim::Claim;
+use super::folder::Folder;
+use crate::model::claim::{Claim, Life};
+use crate::model::clock;
+use crate::model::remembered::{Concerned, Unreadable};
+use crate::os::lives;
 
-const LIST: &str = "gpu_config.claims.json";
-const TICKETS: &str = "gpu_config.claims.lock";
-const WRITER_LOCK: &str = "gpu_config.claims.writer.lock";
-
-const FIRST_TICKET: u64 = 1;
-const MOST_TICKETS: u64 = 1 << 48;
+const LIST: &str = "claims.json";
+const MOST_TICKETS: u64 = 1 << 40;
 
 pub struct Book {
-    folder: PathBuf,
+    folder: Folder,
     tickets: File,
-    /// The kernel does not show a process its own locks.
+    /// The kernel does not show an open file its own locks.
     own_ticket: Option<u64>,
 }
 
-/// The claims, for a process that has no `Book`.
-pub fn read(data_dir: &Path) -> io::Result<Vec<Claim>> {
-    let folder = file::temporary_folder(data_dir);
-    match File::open(folder.join(TICKETS)) {
+/// For a caller that only looks.
+pub fn read(folder: &Folder) -> Result<Vec<Claim>, Unreadable> {
+    match Book::open(folder).and_then(|book| book.others()) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        tickets => Book { folder, tickets: tickets?, own_ticket: None }.claims(),
+        claims => claims.map_err(|error| Unreadable {
+            concerns: Concerned::Host,
+            cause: format!("the host's claims cannot be read: {error}"),
+            hint: format!(
+                "Let the server's user read {}. If it is gone or damaged, end the sessions that have claims.",
+                folder.of_this_host(LIST).display()
+            ),
+        }),
     }
 }
 
-/// A waiter also locks its ticket's byte in a range of its family's, so that one call finds any that is ahead.
-fn queue_of(family: &str) -> u64 {
-    let position = FAMILIES.iter().position(|known| known.name == family).unwrap_or(FAMILIES.len());
-    (position as u64 + 1) * MOST_TICKETS
-}
-
-/// A length of 0 means all bytes from `start` on.
-fn range(kind: i32, start: u64, length: u64) -> libc::flock {
-    libc::flock { l_type: kind as _, l_whence: libc::SEEK_SET as _, l_start: start as _, l_len: length as _, l_pid: 0 }
+/// A `pause` for a caller that nothing can cancel. Another writer takes about a millisecond.
+pub fn pause_briefly() -> impl Fn() -> io::Result<()> {
+    let deadline = Instant::now() + Duration::from_secs(10);
+    move || {
+        std::thread::sleep(Duration::from_millis(1));
+        if Instant::now() < deadline { Ok(()) } else { Err(ErrorKind::TimedOut.into()) }
+    }
 }
 
 impl Book {
-    pub fn open(data_dir: &Path) -> io::Result<Book> {
-        let folder = file::temporary_folder(data_dir);
-        Ok(Book { tickets: file::open_or_create(&folder.join(TICKETS))?, folder, own_ticket: None })
+    pub fn open(folder: &Folder) -> io::Result<Book> {
+        let _owner = folder.as_owner();
+        Ok(Book { tickets: File::open(folder.hosts())?, folder: folder.clone(), own_ticket: None })
     }
 
-    /// This process's own is among them.
-    pub fn claims(&self) -> io::Result<Vec<Claim>> {
-        self.living(self.entries()?)
+    pub fn is_in(&self, folder: &Folder) -> bool {
+        (&self.folder.path, &self.folder.host_key) == (&folder.path, &folder.host_key)
     }
 
-    /// Gives `decide` the other claims, and writes what it returns as this process's own, with no other writer in
-    /// between. `pause` is called for as long as another process is writing.
-    pub fn write(
+    /// A child that keeps this open keeps the book's own entry alive.
+    pub fn descriptor(&self) -> RawFd {
+        self.tickets.as_raw_fd()
+    }
+
+    /// All but this book's own.
+    pub fn others(&self) -> io::Result<Vec<Claim>> {
+        self.living_others(&self.entries()?)
+    }
+
+    /// Lets `edit` change the other claims, and add this book's own with the ticket 0. No other writer comes between.
+    /// `pause` is called for as long as one is at work.
+    pub fn write<T>(
         &mut self,
         pause: impl Fn() -> io::Result<()>,
-        decide: impl FnOnce(&Book, &[Claim]) -> io::Result<Option<Claim>>,
-    ) -> io::Result<()> {
+        edit: impl FnOnce(&mut Vec<Claim>) -> T,
+    ) -> io::Result<T> {
+        let _owner = self.folder.as_owner();
+        let path = self.folder.of_this_host(LIST);
         let writer = loop {
-            match Lock::try_take(&self.folder.join(WRITER_LOCK))? {
+            match Lock::try_take(&path.with_extension("lock"))? {
                 Some(writer) => break writer,
                 None => pause()?,
             }
         };
         let entries = self.entries()?;
-        let next_ticket = entries.iter().map(|claim| claim.ticket + 1).max().unwrap_or(FIRST_TICKET);
-        let mut claims = self.living(entries)?;
-        claims.retain(|claim| Some(claim.ticket) != self.own_ticket);
-        let Some(own) = decide(self, &claims)? else { return Ok(()) };
+        let mut claims = self.living_others(&entries)?;
+        let outcome = edit(&mut claims);
 
-        let ticket = self.own_ticket.unwrap_or(next_ticket);
-        if self.is_locked(ticket, 1)? {
-            return Err(io::Error::other(format!("{LIST} lacks a claim that is still held")));
+        let mut ticket = self.own_ticket.unwrap_or(entries.iter().map(|claim| claim.ticket).max().unwrap_or(0) + 1);
+        // A probe that has been cancelled may hold its lock a moment longer than its entry.
+        while self.is_locked(ticket, 1)? {
+            ticket += 1;
         }
-        let place_in_queue = queue_of(&own.family) + ticket;
-        let queue_lock = if own.is_waiting() { libc::F_WRLCK } else { libc::F_UNLCK };
-        claims.push(Claim { ticket, ..own });
-        writer.replace(&self.folder.join(LIST), &claims)?;
-        self.set_lock(libc::F_WRLCK, ticket)?;
-        self.own_ticket = Some(ticket);
-        self.set_lock(queue_lock, place_in_queue)
-    }
-
-    /// Of those that wait for this family, whether any came before this process.
-    pub fn is_anyone_ahead(&self, family: &str) -> io::Result<bool> {
-        self.is_locked(queue_of(family), self.own_ticket.unwrap_or(MOST_TICKETS))
+        let has_own = claims.iter_mut().find(|claim| claim.ticket == 0).map(|own| own.ticket = ticket).is_some();
+        claims.sort_by_key(|claim| claim.ticket);
+        if claims != entries {
+            writer.replace(&path, &claims)?;
+        }
+        if has_own {
+            fcntl(&self.tickets, FcntlArg::F_OFD_SETLK(&self.range(libc::F_RDLCK, ticket, 1)))?;
+            self.own_ticket = Some(ticket);
+        }
+        Ok(outcome)
     }
 
     /// Also those that have ended.
     fn entries(&self) -> io::Result<Vec<Claim>> {
+        let _owner = self.folder.as_owner();
         // A ticket is locked only after its entry is written, so the list must be there if one was locked before.
-        let is_any_held = self.is_locked(FIRST_TICKET, 0)?;
-        match file::read(&self.folder.join(LIST)) {
+        let is_any_held = self.is_locked(0, MOST_TICKETS)?;
+        match file::read(&self.folder.of_this_host(LIST)) {
             Ok(Some(entries)) => Ok(entries),
-            // A crash may leave anything there, but no lock.
-            _ if !is_any_held => Ok(Vec::new()),
-            Ok(None) => Err(io::Error::other(format!("{LIST} is gone, and a claim is still held"))),
-            Err(error) => Err(error),
+            Ok(None) if is_any_held => Err(io::Error::other("its list is gone, and a claim is still held")),
+            Err(error) if is_any_held || error.kind() != ErrorKind::InvalidData => Err(error),
+            // A crash of the host may leave anything there, but no claim.
+            _ => Ok(Vec::new()),
         }
     }
 
-    fn living(&self, entries: Vec<Claim>) -> io::Result<Vec<Claim>> {
+    fn living_others(&self, entries: &[Claim]) -> io::Result<Vec<Claim>> {
         let mut claims = Vec::new();
-        for claim in entries {
-            if Some(claim.ticket) == self.own_ticket || self.is_locked(claim.ticket, 1)? {
-                claims.push(claim);
+        for claim in entries.iter().filter(|claim| Some(claim.ticket) != self.own_ticket) {
+            let is_alive = match &claim.life {
+                Life::Lock => self.is_locked(claim.ticket, 1)?,
+                Life::Process { id, until } => {
+                    until.is_none_or(|until| clock::since_boot() < until)
+                        && lives::identify(id.pid).as_ref() == Some(id)
+                }
+            };
+            if is_alive {
+                claims.push(claim.clone());
             }
         }
         Ok(claims)
     }
 
-    fn is_locked(&self, start: u64, length: u64) -> io::Result<bool> {
-        let mut found = range(libc::F_WRLCK, start, length);
-        fcntl(&self.tickets, FcntlArg::F_GETLK(&mut found))?;
+    fn is_locked(&self, first_ticket: u64, count: u64) -> io::Result<bool> {
+        let mut found = self.range(libc::F_WRLCK, first_ticket, count);
+        fcntl(&self.tickets, FcntlArg::F_OFD_GETLK(&mut found))?;
         Ok(i32::from(found.l_type) != libc::F_UNLCK)
     }
 
-    fn set_lock(&self, kind: i32, byte: u64) -> io::Result<()> {
-        fcntl(&self.tickets, FcntlArg::F_SETLK(&range(kind, byte, 1)))?;
-        Ok(())
+    /// Each host has its own bytes, as containers of one kernel may share the folder.
+    fn range(&self, kind: i32, first_ticket: u64, count: u64) -> libc::flock {
+        let start = u64::from_str_radix(&self.folder.host_key[..5], 16).unwrap_or(0) * MOST_TICKETS + first_ticket;
+        libc::flock {
+            l_type: kind as _,
+            l_whence: libc::SEEK_SET as _,
+            l_start: start as _,
+            l_len: count as _,
+            l_pid: 0,
+        }
     }
 }

@@ -1,18 +1,14 @@
-//! When each counter began. No driver says so, so a server notes the last value, and sees when one has fallen.
+//! When each counter began. No driver says so, so the host's record notes the last value, and sees when one has fallen.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
 use super::file::{self, Lock};
+use super::folder::Folder;
 use crate::model::clock;
 use crate::model::metric::{DeviceMetrics, MetricKind};
-use crate::os::host;
-
-const FILE_NAME: &str = "gpu_config.counters.json";
-const LOCK_NAME: &str = "gpu_config.counters.lock";
 
 #[derive(Default, Serialize, Deserialize)]
 struct Notes {
@@ -24,14 +20,16 @@ struct Notes {
 }
 
 /// A counter that was never seen to fall began with the host. `read_at` is time since boot.
-pub fn fill_in(devices: &mut [DeviceMetrics], read_at: Duration, data_dir: Option<&Path>, host_root: &Path) {
-    let folder = data_dir.map(file::temporary_folder);
-    let locked = folder.and_then(|folder| Some((Lock::take(&folder.join(LOCK_NAME)).ok()?, folder.join(FILE_NAME))));
-    let boot_id = host::boot_id(host_root);
+pub fn fill_in(devices: &mut [DeviceMetrics], read_at: Duration, folder: Option<&Folder>) {
+    let _owner = folder.map(Folder::as_owner);
+    let path = folder.map(|folder| folder.of_this_host("counters.json"));
+    let locked = path.and_then(|path| Some((Lock::take(&path.with_extension("lock")).ok()?, path)));
+    let boot_id = folder.and_then(|folder| folder.boot_id.clone());
     let kept = locked.as_ref().and_then(|(_, path)| file::read::<Notes>(path).ok()?);
     let mut notes = kept.filter(|notes| notes.boot_id == boot_id).unwrap_or(Notes { boot_id, ..Notes::default() });
     // Another caller's reading may have overtaken this one.
     let is_newest = read_at >= notes.read_at;
+    let before = notes.counters.clone();
     let now = clock::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     let booted = now.saturating_sub(clock::since_boot()).as_secs();
 
@@ -46,7 +44,7 @@ pub fn fill_in(devices: &mut [DeviceMetrics], read_at: Duration, data_dir: Optio
             (*last, counter.since) = (counter.value, *since);
         }
     }
-    if let Some((lock, path)) = locked.filter(|_| is_newest) {
+    if let Some((lock, path)) = locked.filter(|_| is_newest && notes.counters != before) {
         notes.read_at = read_at;
         // Without the notes, a fall still shows in the values themselves.
         let _ = lock.replace(&path, &notes);

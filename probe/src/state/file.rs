@@ -1,14 +1,13 @@
 //! The one way to lock, read and replace a file of the state. Such a file is JSON. A reader needs no lock, as it sees
 //! the old contents or the new.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::{AsRawFd, RawFd};
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, fchown};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use nix::libc::O_NOFOLLOW;
-use nix::unistd::geteuid;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -26,7 +25,13 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
     serde_json::from_slice(&bytes).map(Some).map_err(|error| io::Error::new(ErrorKind::InvalidData, error))
 }
 
-/// Only the server's user may open a file that this makes, also where root has made it.
+/// With those above it.
+pub fn make_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    sync_folder_of(path)
+}
+
+/// Only its owner may open a file that this makes.
 pub fn open_or_create(path: &Path) -> io::Result<File> {
     match create(path) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
@@ -37,11 +42,7 @@ pub fn open_or_create(path: &Path) -> io::Result<File> {
 }
 
 fn create(path: &Path) -> io::Result<File> {
-    let file = OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(path)?;
-    if geteuid().is_root() {
-        fchown(&file, Some(path.with_file_name("").metadata()?.uid()), None)?;
-    }
-    Ok(file)
+    OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(path)
 }
 
 /// The right to write the files that a lock file stands for. It lasts until it is dropped, and a forked child shares it.

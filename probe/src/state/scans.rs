@@ -109,7 +109,7 @@ impl<'a> ScanCache<'a> {
     }
 
     fn fences(&self) -> String {
-        format!("{:?}", self.plan.settings.excluded_devices)
+        self.plan.settings.fences.0.iter().map(|entry| entry.spelled.as_str()).collect::<Vec<_>>().join(",")
     }
 
     fn last(&self) -> Option<Stored> {

@@ -23,8 +23,9 @@ pub struct Child {
     pub lines: Lines,
 }
 
-pub fn spawn_supervisor(body: impl FnOnce(PipeWriter)) -> io::Result<Child> {
-    spawn(&[], |pipe| {
+/// It shares the descriptors in `keep`.
+pub fn spawn_supervisor(keep: &[RawFd], body: impl FnOnce(PipeWriter)) -> io::Result<Child> {
+    spawn(keep, |pipe| {
         let _ = unistd::setsid();
         // A cancel meant for the server's process group may have arrived before setsid; this discards it.
         for stray in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGQUIT] {

@@ -37,7 +37,7 @@ impl Plan<'_> {
     /// Whether one of `count` devices is fenced, by what is known of it so far. Until it has told its
     /// address, that is taken from its position, as drivers number devices in bus order.
     pub fn is_fenced(&self, position: u32, count: usize, record: Option<&DeviceRecord>) -> bool {
-        if self.settings.excluded_devices.is_empty() {
+        if self.settings.fences.is_empty() {
             return false;
         }
         let mut record = record.cloned().unwrap_or_else(|| self.family.new_record(Some(position)));
@@ -45,7 +45,7 @@ impl Plan<'_> {
         if record.device.pci_bus_id.is_none() && on_bus.len() == count {
             record.device.pci_bus_id = on_bus.get(position as usize).map(|device| device.bus_id);
         }
-        self.settings.excluded_devices.names(&record)
+        self.settings.fences.names(&record)
     }
 }
 

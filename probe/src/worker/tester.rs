@@ -90,8 +90,11 @@ impl Tester<'_> {
         watch.note_link();
         let loads = load::prepare(runtime, self.job);
         if self.supervisor.await_turn() {
+            let on_failure = |test, error: &TestError| {
+                self.supervisor.send_row(TestResult::not_passed(&self.job.device, test, error.clone()));
+            };
             let speeds = watch.during(|is_too_hot| {
-                load::run(runtime, loads, duration, &|| is_too_hot() || !self.supervisor.is_waiting())
+                load::run(runtime, loads, duration, &|| is_too_hot() || !self.supervisor.is_waiting(), &on_failure)
             });
             self.conclude_load(runtime, speeds)?;
         }

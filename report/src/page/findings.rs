@@ -69,7 +69,8 @@ fn add_checks<'a>(report: &'a Report, cases: &mut Cases<'a>) {
     let has_just_failed: HashSet<_> = failed_tests.map(|test| &test.uuid).collect();
     for check in failed_checks(report) {
         // The test's own row says more.
-        if check.check_id == "test_failed" && has_just_failed.contains(&check.uuid) {
+        if ["test_failed", "test_too_slow"].contains(&check.check_id.as_str()) && has_just_failed.contains(&check.uuid)
+        {
             continue;
         }
         let weight = if check.severity == "error" { Weight::Error } else { Weight::Warning };

@@ -21,24 +21,24 @@ BEGIN
     END LOOP;
 END $do$;
 
-DO $$ BEGIN
-    EXECUTE format($view$
-        CREATE VIEW gpu_config._burn_in_answers AS SELECT array_agg(answer) AS answers FROM %s
-        WHERE gpu_config._may_run('burn_in', 'pg_catalog.text, interval, pg_catalog.text[], pg_catalog.text[]')$view$,
-        gpu_config._answers_from('burn-in'));
+-- A table's command is fixed. So each host's order is first written to a file of the segment that will run it, and the
+-- query that runs it ends in that file's number. It follows the rules of core/orders.sql.
+CREATE FUNCTION gpu_config._give_orders(orders json) RETURNS gpu_config._answer[] LANGUAGE plpgsql AS $$
+DECLARE
+    answers gpu_config._answer[];
+BEGIN
+    EXECUTE pg_catalog.format($query$
+        SELECT pg_catalog.pg_file_unlink(%1$L), pg_catalog.pg_file_write(%1$L, coalesce(
+                   pg_catalog.json_object_field_text(%2$L, gp_segment_id::pg_catalog.text),
+                   pg_catalog.encode('{"kind":"skip"}', 'hex')), false)
+        FROM gp_dist_random('pg_catalog.gp_id') WHERE pg_catalog.json_object_field(%2$L, gp_segment_id::pg_catalog.text) IS NOT NULL$query$,
+        pg_catalog.format('pg_stat_tmp/gpu_config.order.%s', pg_catalog.pg_backend_pid()), orders);
+    EXECUTE pg_catalog.format('SELECT answers FROM gpu_config._order_answers -- %s', pg_catalog.pg_backend_pid()) INTO answers;
+    RETURN answers;
 END $$;
 
--- A table's command is fixed. So the order goes into a comment, and gpu-probe reads it from GP_QUERY_STRING, of which
--- the segments get only the start.
-CREATE FUNCTION gpu_config._burn_in_query(burn_in_order json) RETURNS text LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    statement text := 'SELECT answers FROM gpu_config._burn_in_answers -- order: ' || replace(burn_in_order::text, ' ', '');
-BEGIN
-    IF octet_length(statement) > 1000 THEN
-        RAISE invalid_parameter_value USING MESSAGE = 'too many hosts or devices are named for one burn-in on Greenplum',
-            HINT = 'About 18 devices or 200 segments fit. Name fewer, name hosts in place of their devices, or name none.';
-    END IF;
-    RETURN statement;
+DO $$ BEGIN
+    EXECUTE 'CREATE VIEW gpu_config._order_answers AS SELECT array_agg(answer) AS answers FROM ' || gpu_config._answers_from('order');
 END $$;
 
 -- Empty on the segments: read it only on the coordinator, or in an uncorrelated scalar subquery.
@@ -70,8 +70,6 @@ FROM (SELECT gp_execution_segment() AS node_id, pid, sess_id FROM gp_dist_random
       SELECT -1, pid, sess_id FROM pg_stat_activity) process
 WHERE sess_id > 0;
 
-CREATE VIEW gpu_config._claimed_devices AS SELECT 0 AS node_id WHERE false;
-
 -- The options keep the caller's default storage and default_with_oids out of it.
 CREATE FUNCTION gpu_config._create_table_statement(name text, query text, is_for_segments boolean) RETURNS text
 LANGUAGE sql STABLE AS $$
@@ -81,7 +79,12 @@ SELECT format('CREATE TABLE %s WITH (appendonly = false, oids = false) AS %s %s'
                    ELSE 'DISTRIBUTED BY (hostname)' END)
 $$;
 
--- The probe reads the configuration file, so no reload is needed.
-CREATE FUNCTION gpu_config._commands_to_set(name text, value text) RETURNS text[] LANGUAGE sql STABLE AS $$
-SELECT ARRAY[format('gpconfig -c %s -v "''%s''" --skipvalidation', name, value)]
+CREATE FUNCTION gpu_config._shell_quoted(words text) RETURNS text LANGUAGE sql IMMUTABLE AS $$
+SELECT chr(39) || replace(words, chr(39), $quote$'"'"'$quote$) || chr(39)
+$$;
+
+-- A line for a shell, as the psql of Greenplum 6 has no \gexec.
+CREATE FUNCTION gpu_config._command_for(statement text) RETURNS text LANGUAGE sql STABLE AS $$
+SELECT format('PGDATABASE=%s psql -XAtc %s', gpu_config._shell_quoted(current_database()),
+              CASE WHEN statement ~ '^[A-Za-z0-9_.:(), ''-]*$' THEN '"' || statement || '"' ELSE gpu_config._shell_quoted(statement) END)
 $$;

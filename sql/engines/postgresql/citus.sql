@@ -50,16 +50,20 @@ BEGIN
               WHERE groupid <> 0 AND noderole = 'primary' AND isactive) worker);
 END $$;
 
--- Runs a query of one value on each of these workers, side by side, as the current user.
-CREATE FUNCTION gpu_config._run_on_workers(node_ids int[], query text)
+-- Runs a query of one value on each of these workers, side by side, as the current user. "parts" may have a text
+-- for each node id, which takes the place of the query's %s.
+CREATE FUNCTION gpu_config._run_on_workers(node_ids int[], query text, parts json DEFAULT NULL)
 RETURNS TABLE (node_id int, success boolean, result text) LANGUAGE plpgsql AS $$
 DECLARE
     own_timeout text := current_setting('citus.node_connection_timeout');
     ids int[];
     names text[];
     ports int[];
+    queries text[];
 BEGIN
-    SELECT array_agg(nodeid), array_agg(nodename), array_agg(nodeport) INTO ids, names, ports
+    SELECT array_agg(nodeid), array_agg(nodename), array_agg(nodeport),
+           array_agg(CASE WHEN parts IS NULL THEN query ELSE format(query, parts ->> nodeid::text) END)
+    INTO ids, names, ports, queries
     FROM pg_dist_node WHERE nodeid = ANY (node_ids);
     IF ids IS NULL THEN
         RETURN;
@@ -67,7 +71,7 @@ BEGIN
     PERFORM set_config('citus.node_connection_timeout', gpu_config._connection_wait_ms()::text, true);
     RETURN QUERY
     SELECT ids[place], r.success, r.result
-    FROM master_run_on_worker(names, ports, array_fill(query, ARRAY[cardinality(ids)]), true)
+    FROM master_run_on_worker(names, ports, queries, true)
         WITH ORDINALITY AS r (name, port, success, result, place);
     PERFORM set_config('citus.node_connection_timeout', own_timeout, true);
 END $$;
@@ -76,7 +80,7 @@ END $$;
 CREATE FUNCTION gpu_config._worker_remedy(error text) RETURNS text LANGUAGE sql IMMUTABLE AS $$
 SELECT CASE WHEN error LIKE 'failed to connect%'
                 THEN 'Start the worker, or let this user in (pg_hba.conf). citus_check_cluster_node_health() tests each connection.'
-            WHEN error LIKE '%gpu_config%' OR error LIKE '%--order=%'
+            WHEN error LIKE '%gpu_config%'
                 THEN 'Install the new files of gpu_config on the worker. Then run CREATE EXTENSION IF NOT EXISTS gpu_config '
                      'on the coordinator, or ALTER EXTENSION gpu_config UPDATE on a worker that has an older version.'
             ELSE 'Read the worker''s log, and run SELECT * FROM gpu_config.hosts there.' END
@@ -107,30 +111,28 @@ BEGIN
     WHERE NOT success OR result <> '1';
 END $$;
 
-CREATE FUNCTION gpu_config._ask_workers(workers int[], argument text) RETURNS SETOF gpu_config._answer
-LANGUAGE sql AS $$
-SELECT CASE WHEN success THEN ROW(node_id, NULL, result, NULL)::gpu_config._answer
-            ELSE gpu_config._worker_failure(node_id, result) END
-FROM gpu_config._run_on_workers(workers, 'SELECT ' || gpu_config._probe_call(argument))
-$$;
-
--- One node speaks for each host: its first worker, or else the coordinator. Any other worker only shows that it
--- could have answered.
-CREATE FUNCTION gpu_config._ask_citus_nodes(argument text) RETURNS SETOF gpu_config._answer LANGUAGE plpgsql AS $$
+-- Only the speakers run the query. Any other worker only shows that it could have answered.
+CREATE FUNCTION gpu_config._ask_workers(workers int[], speakers int[], query text, parts json) RETURNS SETOF gpu_config._answer
+LANGUAGE plpgsql AS $$
 DECLARE
-    -- A burn-in may be for some nodes only.
-    wanted jsonb := nullif(substring(argument FROM '^--order=(.*)')::jsonb -> 'nodes', 'null');
-    nodes gpu_config._node[] := ARRAY(
-        SELECT n FROM gpu_config._citus_nodes() n WHERE is_probed AND (wanted IS NULL OR wanted @> to_jsonb(node_id)));
-    workers int[] := ARRAY(SELECT node_id FROM unnest(nodes) WHERE NOT is_local);
     unfit gpu_config._answer[] := ARRAY(SELECT a FROM gpu_config._unfit_workers(workers) a);
-    speakers int[] := ARRAY(
-        SELECT DISTINCT ON (gpu_config._normalize(hostname)) node_id FROM unnest(nodes)
-        ORDER BY gpu_config._normalize(hostname), is_local, node_id);
     asked int[] := ARRAY(SELECT unnest(speakers) INTERSECT SELECT unnest(workers) EXCEPT SELECT node_id FROM unnest(unfit));
 BEGIN
     RETURN QUERY SELECT * FROM unnest(unfit);
-    RETURN QUERY SELECT * FROM gpu_config._ask_workers(asked, argument);
+    RETURN QUERY
+    SELECT (answer).* FROM (
+        SELECT CASE WHEN success THEN ROW(node_id, NULL, result, NULL)::gpu_config._answer
+                    ELSE gpu_config._worker_failure(node_id, result) END AS answer
+        FROM gpu_config._run_on_workers(asked, query, parts) OFFSET 0) answers;
+END $$;
+
+CREATE FUNCTION gpu_config._ask_citus_nodes(argument text) RETURNS SETOF gpu_config._answer LANGUAGE plpgsql AS $$
+DECLARE
+    nodes gpu_config._node[] := ARRAY(SELECT n FROM gpu_config._citus_nodes() n WHERE is_probed);
+    workers int[] := ARRAY(SELECT node_id FROM unnest(nodes) WHERE NOT is_local);
+    speakers int[] := ARRAY(SELECT node_id FROM gpu_config._speakers(to_json(nodes)));
+BEGIN
+    RETURN QUERY SELECT * FROM gpu_config._ask_workers(workers, speakers, 'SELECT ' || gpu_config._probe_call(argument), NULL);
     IF 0 = ANY (speakers) THEN
         RETURN QUERY EXECUTE format('SELECT 0, NULL::text, %s, NULL::text', gpu_config._probe_call(argument));
     END IF;

@@ -39,7 +39,7 @@ DO $$
 DECLARE
     request record;
 BEGIN
-    FOR request IN SELECT * FROM gpu_config._requests() WHERE privacy <> 'burn_in' LOOP
+    FOR request IN SELECT * FROM gpu_config._requests() WHERE privacy <> 'order' LOOP
         EXECUTE format('CREATE VIEW gpu_config.%I AS SELECT * FROM %s', gpu_config._probe_relation(request.name), format(
             CASE WHEN request.privacy IN ('processes', 'test')
                  THEN 'json_populate_recordset(NULL::gpu_config._answer, gpu_config._ask_if_granted(%L)::json)'
@@ -48,10 +48,21 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE FUNCTION gpu_config._burn_in_query(burn_in_order json) RETURNS text LANGUAGE sql STABLE AS $$
-SELECT format('SELECT pg_catalog.array_agg(a) FROM pg_catalog.json_populate_recordset(NULL::gpu_config._answer, '
-              'gpu_config._ask_if_granted(%L)::pg_catalog.json) a', '--order=' || burn_in_order::text)
-$$;
+-- The server that is asked obeys last, as Citus cannot ask its workers meanwhile.
+CREATE FUNCTION gpu_config._give_orders(orders json) RETURNS gpu_config._answer[]
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+DECLARE
+    workers int[] := ARRAY(SELECT key::int FROM json_each_text(orders) WHERE key <> '0' AND value IS NOT NULL);
+    answers gpu_config._answer[] := '{}';
+BEGIN
+    IF workers <> '{}' THEN
+        answers := ARRAY(SELECT a FROM gpu_config._ask_workers(workers, workers, 'SELECT gpu_config._run_private_probe(''--obey=%s'')', orders) a);
+    END IF;
+    IF (orders ->> '0') IS NOT NULL THEN
+        answers := answers || ROW(0, NULL, gpu_config._run_private_probe('--obey=' || (orders ->> '0')), NULL)::gpu_config._answer;
+    END IF;
+    RETURN answers;
+END $$;
 
 CREATE FUNCTION gpu_config._list_sessions() RETURNS SETOF gpu_config._session
 LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
@@ -75,25 +86,6 @@ LANGUAGE sql STABLE AS $$
 SELECT format('CREATE TABLE %s AS %s', name, query)
 $$;
 
--- ALTER SYSTEM takes only a name that the session knows. run_command_on_workers cannot LOAD first, so there the role's
--- own setting makes the name known. Citus must not pass that on from each worker to all other nodes.
-CREATE FUNCTION gpu_config._commands_to_set(name text, value text) RETURNS text[] LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    alter_system text := format('ALTER SYSTEM SET %s = %L', name, value);
-    commands text[] := ARRAY['LOAD ''gpu_config''', alter_system];
-    reload constant text := 'SELECT pg_catalog.pg_reload_conf()';
-    alter_role constant text := 'DO $do$ BEGIN SET LOCAL citus.enable_alter_role_set_propagation = off; ALTER ROLE CURRENT_USER %s; END $do$';
-    on_workers text;
-BEGIN
-    IF gpu_config._has_workers() THEN
-        FOREACH on_workers IN ARRAY ARRAY[format(alter_role, format('SET %s = %L', name, value)), alter_system,
-                                          format(alter_role, 'RESET ' || name), reload] LOOP
-            commands := commands || format('SELECT * FROM pg_catalog.run_command_on_workers(%L)', on_workers);
-        END LOOP;
-    END IF;
-    -- A reload takes a moment to reach each session.
-    RETURN commands || (reload || ', pg_catalog.pg_sleep(0.2)');
-END $$;
+CREATE FUNCTION gpu_config._command_for(statement text) RETURNS text LANGUAGE sql IMMUTABLE AS $$ SELECT statement $$;
 
 \ir backend_environment.sql
-\ir claims.sql

@@ -1,16 +1,15 @@
--- The module's functions that run gpu-probe on this server's host. Each private request has one of its own.
+-- The module's functions that run gpu-probe on this server's host.
 
 CREATE OR REPLACE FUNCTION gpu_config._run_probe(argument text) RETURNS text
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'report_wrapper';
 
+-- Its privilege stands for that of the processes and the claims.
 CREATE OR REPLACE FUNCTION gpu_config._run_process_probe() RETURNS text
 LANGUAGE c AS 'MODULE_PATHNAME', 'process_report_wrapper';
 
-CREATE OR REPLACE FUNCTION gpu_config._run_sample_probe() RETURNS text
-LANGUAGE c AS 'MODULE_PATHNAME', 'sample_report_wrapper';
-
-CREATE OR REPLACE FUNCTION gpu_config._run_test_probe(argument text) RETURNS text
-LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'test_report_wrapper';
+-- It takes any request, and any order.
+CREATE OR REPLACE FUNCTION gpu_config._run_private_probe(argument text) RETURNS text
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'private_report_wrapper';
 
 -- Calls _ask_nodes_as_owner, if the caller may execute _run_process_probe or the function that orders this test.
 CREATE OR REPLACE FUNCTION gpu_config._ask_if_granted(argument text) RETURNS text
@@ -25,17 +24,10 @@ CREATE OR REPLACE FUNCTION gpu_config._silent_servers(ids int[], hosts text[], p
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'knock_wrapper';
 
 -- The expression that gives a server's own report.
-CREATE FUNCTION gpu_config._probe_call(typed text) RETURNS text LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    -- A burn-in's order follows its flag.
-    request_privacy text := (SELECT privacy FROM gpu_config._requests()
-                             WHERE argument = typed OR (privacy = 'burn_in' AND argument = split_part(typed, '=', 1)));
-BEGIN
-    RETURN CASE WHEN request_privacy = 'processes' THEN 'gpu_config._run_process_probe()'
-                WHEN request_privacy = 'owner' THEN 'gpu_config._run_sample_probe()'
-                WHEN request_privacy IN ('test', 'burn_in') THEN format('gpu_config._run_test_probe(%L)', typed)
-                ELSE format('gpu_config._run_probe(%L)', typed) END;
-END $$;
+CREATE FUNCTION gpu_config._probe_call(typed text) RETURNS text LANGUAGE sql STABLE AS $$
+SELECT format(CASE WHEN typed IN (SELECT argument FROM gpu_config._requests() WHERE privacy IN ('processes', 'test', 'owner'))
+                   THEN 'gpu_config._run_private_probe(%L)' ELSE 'gpu_config._run_probe(%L)' END, typed)
+$$;
 
 -- The rows of _nodes and _sessions, as ../README.md has them.
 CREATE TYPE gpu_config._node AS (

@@ -44,6 +44,56 @@ fn stragglers_show_against_the_whole_cluster(cluster: &FiveHosts) {
 }
 
 #[apply(case)]
+fn host_that_is_slow_against_the_others_stays_slow(cluster: &FiveHosts) {
+    give_each_host_two(cluster);
+    cluster.hosts[1].reset(&linked(gpus_of_host(1, 3)));
+    let set_speed = |host: usize, share: f64| {
+        for gpu in 0..if host == 1 { 3 } else { 2 } {
+            cluster.hosts[host].set(&format!("gpus/{gpu}/cuda/speed/compute_speed"), share);
+        }
+    };
+    let slow_cards_after = |hosts: &str| {
+        let mut db = cluster.db();
+        let counts = db.one(&format!("BEGIN; SELECT gpu_config.burn_in('burnt', '1s', {hosts}); ROLLBACK"));
+        let slow = db
+            .one("SELECT count(*) FROM gpu_config.problems WHERE check_id = 'test_too_slow' AND hostname = 'phoenix1'");
+        assert_has!(counts, format!(" {slow} failed"));
+        slow
+    };
+    set_speed(1, 0.5);
+    assert_eq!(slow_cards_after("NULL"), "3");
+    assert_has!(super::misses(cluster, "verify()").concat(), "median of 11 like it in the cluster");
+    assert_eq!(slow_cards_after("'{phoenix1}'"), "3");
+    // It misses its old limit, and is now as fast as all others.
+    (0..5).for_each(|host| set_speed(host, 0.7));
+    assert_eq!(slow_cards_after("NULL"), "0");
+}
+
+#[apply(case)]
+fn of_two_hosts_with_one_card_each_the_much_slower_fails(cluster: &FiveHosts) {
+    for number in [0, 1] {
+        cluster.hosts[number].reset(&linked(gpus_of_host(number, 1)));
+    }
+    for (share, failed) in [(0.61, vec![]), (0.59, vec!["phoenix1|tensor_speed|1"])] {
+        cluster.hosts[1].set("gpus/0/cuda/speed/tensor_speed", share);
+        let sql =
+            format!("BEGIN; SELECT gpu_config.burn_in('burnt', '1s', '{{phoenix0,phoenix1}}'); {FAILED}; ROLLBACK");
+        assert_eq!(cluster.db().rows(&sql)[1..], failed);
+    }
+    assert!(problems(cluster).contains(&"phoenix1|test_too_slow".into()));
+}
+
+#[apply(case)]
+fn many_devices_can_be_named(cluster: &FiveHosts) {
+    cluster.make_even();
+    let all = "ARRAY(SELECT uuid FROM gpu_config.devices)";
+    let mut db = cluster.db();
+    let named = db.one(&format!("SELECT {all}"));
+    assert_has!(db.one(&format!("SELECT gpu_config.burn_in('burnt', '1s', devices := '{named}')")), " 0 failed");
+    assert_eq!(db.one("SELECT count(DISTINCT uuid) FROM burnt"), "20");
+}
+
+#[apply(case)]
 fn wrong_card_gets_no_work_until_it_passes_while_fenced(cluster: &FiveHosts) {
     give_each_host_two(cluster);
     let (mut db, card) = (cluster.db(), uuid_on_host(3, 1));
@@ -103,7 +153,13 @@ fn needs_its_own_grant_and_a_cancel_ends_the_load_on_real_nodes(cluster: &FiveHo
     let mut bert = cluster.db_as("bert", "postgres");
     let call = "SELECT gpu_config.burn_in('burnt', '1 hour', '{phoenix1}')";
     bert.fails(call, "42501");
-    bert.fails(&db.one(r#"SELECT gpu_config._burn_in_query('{"milliseconds": 1000}')"#), "42501");
+    for (pass, sqlstate) in
+        [("statement_timestamp()", "23514"), ("(SELECT NULL::gpu_config._burn_in_pass WHERE false)", "42501")]
+    {
+        let refusal =
+            bert.try_rows(&format!("SELECT gpu_config._run_burn_in({pass}, 't', '1s', NULL, NULL, NULL)")).unwrap_err();
+        assert!([sqlstate, "23514"].contains(&refusal.code().unwrap().code()), "{refusal:?}");
+    }
     assert_eq!(cuda_starts(cluster), [0; 5]);
 
     db.rows("GRANT EXECUTE ON FUNCTION gpu_config.burn_in(text, interval, text[], text[]) TO bert");

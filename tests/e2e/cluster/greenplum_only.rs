@@ -30,7 +30,7 @@ fn ordinary_user_in_a_read_only_transaction(cluster: &FiveHosts) {
         ann.fails(&format!("SELECT * FROM gpu_config.{closed}"), "42501");
     }
     let settings = "SELECT name FROM gpu_config.host_settings WHERE value IS NULL AND hostname = 'phoenix0' ORDER BY 1";
-    assert_eq!(ann.rows(settings), ["host_root", "nvidia_smi_path", "nvml_path"]);
+    assert_eq!(ann.rows(settings), ["host_root", "nvidia_smi_path", "nvml_path", "state_dir"]);
     assert!(!ann.one("SELECT * FROM gpu_config._status_snapshot").contains("4000001"));
     cluster.db().rows("GRANT SELECT ON gpu_config.processes TO ann");
     assert_eq!(ann.one("SELECT pid FROM gpu_config.processes"), "4000001");
@@ -164,19 +164,34 @@ fn job_of_the_manual_touches_only_its_own_healthy_devices(cluster: &FiveHosts) {
     let unusable = [0, 3].map(|number| scenario(number)["gpus"][0]["uuid"].as_str().unwrap().to_string());
     let exclusive = scenario(1)["gpus"][0]["uuid"].as_str().unwrap().to_string();
 
-    let sql = manual::recipe("Run a job on each segment", "sql").concat().replace("plpython3u", language);
-    assert_has!(db.fails(&format!("BEGIN; {sql}"), "P0001"), "these segments have no device: 8, 9, 10, 11");
-    db.rows("ROLLBACK");
-
-    cluster.hosts[2].reset(&gpus_of_host(2, 1));
-    let rows = db.rows(&format!("BEGIN; {sql}; ROLLBACK"));
-    assert_eq!(rows[1..].len(), 20, "{rows:?}");
-    for row in &rows[1..] {
+    let recipe = manual::recipe("Run a job on each segment", "sql");
+    let (job, on_data) = (recipe[0].replace("plpython3u", language), &recipe[1]);
+    let rows = db.rows(&format!("BEGIN; {job}"));
+    let rows: Vec<_> = rows.iter().filter(|row| !row.is_empty()).collect();
+    assert_eq!(rows.len(), 16, "{rows:?}");
+    for row in &rows {
         let [content, _, seen] = row.split('|').collect::<Vec<_>>()[..] else { panic!("{row}") };
         let uuid = seen.split(' ').next().unwrap();
-        let number = content.parse::<usize>().unwrap() / 4;
-        let own_host = if number == 2 { gpus_of_host(2, 1) } else { scenario(number) }.to_string();
+        let own_host = scenario(content.parse::<usize>().unwrap() / 4).to_string();
         assert!(uuid.starts_with("GPU-") && own_host.contains(uuid) && !unusable.contains(&uuid.into()), "{row}");
     }
     assert_eq!(rows.iter().filter(|row| row.contains(&exclusive)).count(), 1);
+
+    db.rows("CREATE TABLE images AS SELECT id FROM generate_series(1, 320) AS id DISTRIBUTED BY (id)");
+    assert_eq!(db.rows(on_data).len(), 320);
+    assert_eq!(db.rows("SELECT count(*) FROM work GROUP BY gp_segment_id"), ["20"; 16]);
+    db.rows("ROLLBACK");
+    assert_eq!(db.one("SELECT count(*) FROM gpu_config.claims"), "0");
+}
+
+#[apply(case)]
+fn madlibs_query_takes_the_recipes_table_and_no_placement(cluster: &FiveHosts) {
+    let mut db = cluster.db();
+    let recipe = manual::recipe("Pick", "sql")[0].replace("place_segments", "claim_segments");
+    let contents = |table: &str| format!("SELECT content FROM {table} JOIN gp_segment_configuration USING (dbid)");
+    db.rows(&format!("BEGIN; {recipe}"));
+    assert_eq!(db.rows(&contents("segments_to_use")).len(), 16);
+    assert_eq!(db.one("SELECT count(*), count(memory_bytes) FROM gpu_config.claims"), "14|0");
+    db.fails(&contents("placed_segments"), "42702");
+    db.rows("ROLLBACK; SELECT gpu_config.release_devices()");
 }

@@ -38,6 +38,7 @@ const SET_TRAPS: &str = r#"
             EXECUTE format('CREATE DOMAIN trap.%1$I AS pg_catalog.%1$I CHECK (trap.spring())', r.typname);
         END LOOP;
     END $do$;
+    CREATE DOMAIN trap.record AS int CHECK (trap.spring());
     ALTER DATABASE postgres SET search_path = trap, pg_catalog"#;
 
 /// Takes the traps away also after a failure, as other tests share the cluster.
@@ -67,11 +68,14 @@ fn no_users_code_runs_on_any_node(cluster: &FiveHosts) {
         "gpu_config.burn_in('public.d', '1s', '{phoenix1}', '{0000:00:04.0}')",
         "gpu_config.summary('yaml')",
         "gpu_config.fence_command('0000:00:04.0', 'phoenix1')",
+        "gpu_config.fence('GPU-b1fc40ca-c7c6-bc86-f20f-6e9a62cda3f8', NULL, 'why')",
+        "gpu_config.unfence('GPU-b1fc40ca-c7c6-bc86-f20f-6e9a62cda3f8', 'phoenix0')",
         "gpu_history.take_sample()",
         "gpu_history.set_retention('1 day', '2 days')",
         "gpu_history.trends",
     ];
-    for reader in READERS.into_iter().chain(more) {
+    let of_greenplum = ["gpu_config.claim_segments('public.e', 0.5)", "gpu_config.release_devices()"];
+    for reader in READERS.into_iter().chain(more).chain(of_greenplum.into_iter().filter(|_| cluster.is_greenplum())) {
         let reader = reader.replace("gpu_configuration", "madlib.gpu_configuration");
         let reader = ["baseline", "a", "b", "c"]
             .iter()

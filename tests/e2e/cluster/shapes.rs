@@ -17,7 +17,7 @@ fn every_view_in_every_shape(cluster: &FiveHosts) {
         ("links", "6,1,0,6,6"),
         ("processes", "0,0,0,2,0"),
         ("activity", "0,0,0,2,0"),
-        ("host_settings", "11,11,11,11,11"),
+        ("host_settings", "13,13,13,13,13"),
         ("problems", "0,0,0,1,0"),
         ("device_details", "4,2,0,4,4"),
         ("failed_checks", "0,0,0,1,0"),

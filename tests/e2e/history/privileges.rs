@@ -22,7 +22,7 @@ fn views_follow_the_privileges_of_what_they_record() {
     {
         ann.fails(&format!("SELECT * FROM gpu_history.{closed}"), "42501");
     }
-    for closed in ["_sample", "_probe_sample", "_run_sample_probe()", "_ask_nodes('--sample')", "_claimed_devices"] {
+    for closed in ["_sample", "_probe_sample", "_run_private_probe('--sample')", "_ask_nodes('--sample')"] {
         ann.fails(&format!("SELECT * FROM gpu_config.{closed}"), "42501");
     }
     assert!(!ann.one("SELECT gpu_config._run_probe('--sample')").contains("os_user"));

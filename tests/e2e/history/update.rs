@@ -144,7 +144,8 @@ fn check_against_a_fresh_install(server: &Server, stage: &Stage) {
 
 #[apply(case)]
 fn from_the_last_release_on_postgresql() {
-    let (stage, host) = (stage_release(release::THIRD, &pg_config()), Host::new(&gpus_of_host(0, 3)));
+    let (stage, host) =
+        (stage_release(release::THIRD, &pg_config()), Host::new(&gpus_of_host(0, 3)).without_state_dir());
     let mut server = Server::prepare(&stage.bin, &host);
     server.start();
     check_update(&server, &host, &stage);
@@ -153,8 +154,10 @@ fn from_the_last_release_on_postgresql() {
 
 #[apply(case)]
 fn from_the_last_release_on_greenplum() {
-    let (stage, host) =
-        (stage_release(release::THIRD, &greenplum_cluster::pg_config()), Host::new(&gpus_of_host(0, 3)));
+    let (stage, host) = (
+        stage_release(release::THIRD, &greenplum_cluster::pg_config()),
+        Host::new(&gpus_of_host(0, 3)).without_state_dir(),
+    );
     let cluster = Greenplum::start(&stage.bin, &[("sdw1", &host); 3], &[]);
     check_update(&cluster.coordinator, &host, &stage);
     check_against_a_fresh_install(&cluster.coordinator, &stage);
@@ -162,7 +165,7 @@ fn from_the_last_release_on_greenplum() {
 
 #[apply(case)]
 fn from_the_last_release_on_citus() {
-    let (stage, host) = (citus_cluster::stage(), Host::new(&gpus_of_host(0, 3)));
+    let (stage, host) = (citus_cluster::stage(), Host::new(&gpus_of_host(0, 3)).without_state_dir());
     release::install(release::THIRD, &stage);
     let cluster = Citus::start(&stage.bin, &[("w1", &host)]);
     let mut db = cluster.coordinator.db();
@@ -184,7 +187,8 @@ fn from_the_last_release_on_citus() {
 /// Each is a fault of 0.3.0, and none may stop its update.
 #[apply(case)]
 fn damaged_and_published_history_is_updated() {
-    let (stage, host) = (stage_release(release::THIRD, &pg_config()), Host::new(&gpus_of_host(0, 3)));
+    let (stage, host) =
+        (stage_release(release::THIRD, &pg_config()), Host::new(&gpus_of_host(0, 3)).without_state_dir());
     let mut server = Server::prepare(&stage.bin, &host);
     server.start();
     let mut db = server.db();

@@ -56,7 +56,7 @@ fn one_command_serves_every_host() {
 fn icingas_command_takes_the_count_of_its_host() {
     let (host, definition) = (Host::new(&gpus(2)), recipe("Alert through Icinga", "icinga").remove(0));
     let array = definition.lines().find_map(|line| line.trim().strip_prefix("command = ")).unwrap();
-    let array = replaced(array, "/usr/bin/gpu-probe", probe_on(&host).to_str().unwrap());
+    let array = replaced(array, r#"/usr/bin/sudo", "-u", "postgres", "/usr/bin/gpu-probe"#, probe_on(&host).to_str().unwrap());
     for (count, status) in [("2", 0), ("3", 2)] {
         let words: Vec<String> = serde_json::from_str(&replaced(&array, "$gpus$", count)).unwrap();
         assert_eq!(finish(Command::new(&words[0]).args(&words[1..])).code, status);
@@ -97,7 +97,9 @@ define command {
 fn nagios_reads_the_state_the_details_and_the_figures() {
     let (host, folder) = (Host::new(&gpus(4)), new_folder());
     let for_nrpe = replaced(&recipe("Alert through Nagios", "ini")[0], "command[check_gpu]=", "");
-    let command_line = replaced(&for_nrpe, "/usr/bin/gpu-probe", probe_on(&host).to_str().unwrap());
+    let for_sudo = replaced(&for_nrpe, "/usr/bin/sudo -u postgres ", "");
+    assert_has!(recipe("Alert through Nagios", "text")[0], format!("(postgres) NOPASSWD: {for_sudo}"));
+    let command_line = replaced(&for_sudo, "/usr/bin/gpu-probe", probe_on(&host).to_str().unwrap());
     let through_nrpe = "/usr/lib/nagios/plugins/check_nrpe -H $HOSTADDRESS$ -c check_gpu -t 40\n";
     let objects = replaced(&recipe("Alert through Nagios", "nagios")[0], through_nrpe, &command_line);
     fs::write(folder.join("objects"), objects + SITE).unwrap();

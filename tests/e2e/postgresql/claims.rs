@@ -1,6 +1,10 @@
 //! `claim_devices`, `release_devices` and `claims`.
 
+mod binding;
 mod fences;
+mod gone;
+mod jobs;
+mod limit;
 mod load;
 mod pool;
 mod waiting;
@@ -10,7 +14,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use harness::db::Db;
 use harness::host::{code, instance, mig_uuid, uuid};
-use harness::server::SUPERUSER;
+use harness::server::{SUPERUSER, Server};
 use harness::workspace::eventually;
 use serde_json::json;
 
@@ -128,18 +132,19 @@ fn ends_with_its_backend_and_no_child_keeps_it() {
 
 #[apply(case)]
 fn only_a_grant_lets_a_role_claim_and_no_other_user_can_open_the_book() {
-    let (_host, server) = server(1);
+    let (host, server) = server(1);
     server.db().rows("CREATE USER ann");
     let mut ann = server.db_as("ann", "postgres");
-    for closed in ["claim_devices()", "release_devices()", "claims", "_own_claims()", "_release_devices()"] {
+    for closed in
+        ["claim_devices()", "release_devices()", "claims", "_run_private_probe('--claims')", "_release_devices()"]
+    {
         ann.fails(&format!("SELECT * FROM gpu_config.{closed}"), "42501");
     }
     ann.fails("SELECT gpu_config._claim_devices('nvidia', 1, NULL, 0)", "42501");
     server.db().rows("GRANT EXECUTE ON FUNCTION gpu_config.claim_devices TO ann");
     claim(&mut ann, "");
     assert_eq!(count(&mut server.db(), "usename = 'ann'"), 1);
-    let locks = server.data.join("pg_stat_tmp/gpu_config.claims.lock");
-    assert_eq!(locks.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(host.state().join("hosts").metadata().unwrap().permissions().mode() & 0o777, 0o700);
 }
 
 #[apply(case)]
@@ -200,7 +205,7 @@ fn claims_and_tests_keep_apart() {
         eventually("the test has begun", || !host.calls("cuInit").is_empty());
         let outcome = server.db().try_rows(&call(""));
         cancel();
-        assert_eq!(outcome.unwrap_err().code().unwrap().code(), "53000");
+        assert_has!(outcome.unwrap_err().as_db_error().unwrap(), "0 of this host's 2", "1 claimed; 1 under test");
     });
     assert_eq!(claim(&mut db, "wait := '1 minute'"), uuid(1));
 }
@@ -215,4 +220,70 @@ fn card_that_computed_wrongly_is_never_claimed_even_after_a_restart() {
     let mut db = server.db();
     assert_has!(db.fails(&call("2"), "53000"), "1 faulty");
     assert_eq!(claim(&mut db, ""), uuid(1));
+}
+
+#[apply(case)]
+fn claim_is_use_everywhere() {
+    let (host, server) = server(3);
+    host.set("gpus/2/mig", json!([instance("3g.20gb", 0), instance("3g.20gb", 1)]));
+    let (mut whole, mut share, mut of_instance, mut db) = (server.db(), server.db(), server.db(), server.db());
+    assert_eq!(
+        [claim(&mut whole, ""), claim(&mut share, "1, 10"), claim(&mut of_instance, "")],
+        [uuid(0), uuid(1), mig_uuid(0)]
+    );
+    assert_eq!(db.rows("SELECT in_use FROM gpu_config.devices"), ["t", "t", "t", "t", "f"]);
+    assert_has!(db.rows("SELECT gpu_config.summary()").concat(), "In use/total: 2.5/3");
+    let claimed = "SELECT value / 2 ^ 20 FROM gpu_config.metrics WHERE name = 'memory_claimed_bytes'";
+    assert_eq!(db.rows(claimed), ["16384", "10240", "4864"]);
+    assert_has!(db.one(&format!("SELECT gpu_config.fence('{}')", uuid(0))), "still in use");
+    assert_eq!(db.one("SELECT in_use FROM gpu_config.fences"), "t");
+
+    // Once the session has a process there, that is its row.
+    let pid: u32 = share.one("SELECT pg_backend_pid()").parse().unwrap();
+    let holder =
+        "SELECT session_pid, usename, memory_used_bytes FROM gpu_config.holders WHERE pci_bus_id = '0000:1b:00.0'";
+    assert_eq!(db.one(holder), format!("{pid}|dba|null"));
+    host.show_process(pid);
+    host.set("gpus/1/processes", json!([[pid, 1]]));
+    assert_eq!(db.one(holder), format!("{pid}|dba|1048576"));
+}
+
+#[apply(case)]
+fn two_servers_on_one_host_share_the_book() {
+    let (host, server) = server(2);
+    let mut other = Server::prepare(&server.bin, &host);
+    other.port = 5433;
+    other.start();
+    let (mut here, mut there) = (server.db(), other.db());
+    there.rows("CREATE EXTENSION gpu_config");
+    assert_eq!([claim(&mut here, ""), claim(&mut there, "")], [uuid(0), uuid(1)]);
+    server.db().fails(&call(""), "53000");
+    assert_eq!(
+        here.rows("SELECT usename, extra ->> 'port' FROM gpu_config.claims ORDER BY 2"),
+        ["dba|5432", "null|5433"]
+    );
+    other.stop(nix::sys::signal::Signal::SIGQUIT);
+    assert_eq!(claim(&mut server.db(), "wait := '1 minute'"), uuid(1));
+}
+
+#[apply(case)]
+fn reading_the_books_files_frees_no_claim_and_removing_them_grants_none() {
+    let (host, server) = server(2);
+    let (mut job, mut db) = (server.db(), server.db());
+    claim(&mut job, "");
+    let folder = host.state().join("hosts");
+    let files = || std::fs::read_dir(&folder).unwrap().map(|file| file.unwrap().path());
+    job.rows(&format!("SELECT pg_ls_dir('{}')", folder.display()));
+    for file in files() {
+        job.rows(&format!("SELECT pg_read_binary_file('{}')", file.display()));
+    }
+    db.fails(&call("2"), "53000");
+
+    files().for_each(|file| std::fs::remove_file(file).unwrap());
+    assert_has!(db.fails(&call(""), "58030"), "a claim is still held");
+    db.rows("SELECT gpu_config.test_devices('tested')");
+    assert_eq!(db.rows("SELECT DISTINCT outcome FROM tested"), ["skipped"]);
+    db.fails("SELECT gpu_config.verify()", "55000");
+    job.rows("SELECT gpu_config.release_devices()");
+    claim(&mut db, "2");
 }

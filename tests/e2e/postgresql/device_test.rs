@@ -111,7 +111,7 @@ fn one_grant_is_needed_and_is_enough() {
             "SELECT gpu_config._ask_if_granted('--test=quick')",
             "SELECT gpu_config._ask_nodes('--test=quick')",
             "SELECT gpu_config._ask_nodes_as_owner('--test=quick')",
-            "SELECT gpu_config._run_test_probe('--test=quick')",
+            "SELECT gpu_config._run_private_probe('--test=quick')",
         ] {
             tester.fails(sql, "42501");
         }

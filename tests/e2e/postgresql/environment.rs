@@ -117,9 +117,9 @@ return getenv(b'CUDA_VISIBLE_DEVICES').decode() + ' ' + os.environ['CUDA_VISIBLE
     let mut fresh = server.db();
     fresh.rows(&set("nvidia", "'{1}'"));
     assert_eq!(fresh.one("SELECT seen()"), "1 1");
-    // Python copies the environment when it starts. CUDA reads the real one.
+    // Python has copied the environment by now.
     fresh.rows(&set("nvidia", "'{0}'"));
-    assert_eq!(fresh.one("SELECT seen()"), "0 1");
+    assert_eq!(fresh.one("SELECT seen()"), "0 0");
 }
 
 #[apply(case)]

@@ -87,12 +87,15 @@ fn pg_upgrade() {
     };
     let (host, mut old) = server(2);
     old.db().rows(STORE);
+    crate::failover::bar_two_cards(&host, &mut old.db());
     old.stop(Signal::SIGINT);
     let mut new = Server::prepare(&stage_server(&newer, &["install-files"]), &host);
     let mut upgrade = new.tool("pg_upgrade");
     upgrade.env_remove("PGHOST").env_remove("PGPORT").current_dir(new.folder());
     run(upgrade.arg("-b").arg(&old.bin).arg("-d").arg(&old.data).arg("-D").arg(&new.data));
     new.start();
+    crate::failover::assert_two_are_barred(&mut new.db(), "localhost");
+    host.forget_cards();
     assert_whole(&new, "postgres");
 }
 

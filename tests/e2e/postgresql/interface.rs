@@ -93,5 +93,5 @@ fn every_public_object_has_a_comment() {
          WHERE refobjid = (SELECT oid FROM pg_extension WHERE extname = 'gpu_config') AND deptype = 'e'
            AND o.type IN ('view', 'function') AND o.identity !~ '^gpu_config[.]_'",
     );
-    assert_eq!(commented, ["t"; 28]);
+    assert_eq!(commented, ["t"; 30]);
 }

@@ -33,9 +33,10 @@ fn rows(cells: &[&str], is_sick: bool) -> Vec<Value> {
 
 fn failures(db: &mut Db, hosts: [Vec<Value>; 3]) -> Vec<String> {
     db.rows(&format!(
-        "SELECT DISTINCT hostname, test FROM gpu_config._burn_in_rows(ARRAY(
+        "SELECT DISTINCT (result).hostname, (result).test FROM gpu_config._judged_rows(ARRAY(
              SELECT ROW(place, NULL, NULL, NULL, jsonb_build_object('tests', tests))::gpu_config._host_report
-             FROM jsonb_array_elements({}) WITH ORDINALITY AS host (tests, place))) WHERE outcome = 'failed' ORDER BY 2",
+             FROM jsonb_array_elements({}) WITH ORDINALITY AS host (tests, place)))
+         WHERE (result).outcome = 'failed' ORDER BY 2",
         literal(&json!(hosts).to_string())
     ))
 }

@@ -79,7 +79,7 @@ fn host_report(number: usize, random_host: &RandomHost, segments: usize, stride:
 /// Each row's host, devices and memory fraction.
 fn place(db: &mut Db, snapshot: &str, quantity: Option<f64>) -> Vec<(usize, Vec<String>, f64)> {
     let placed = db.one(&format!(
-        "SELECT coalesce(gpu_config._placement(s, ARRAY(SELECT gpu_config._units(s, 'nvidia')), {}), '[]')
+        "SELECT coalesce(gpu_config._placement(s, ARRAY(SELECT gpu_config._units(s, 'nvidia', NULL)), {}), '[]')
          FROM (SELECT ARRAY[{snapshot}] AS s) snapshot",
         json!(quantity)
     ));

@@ -59,7 +59,7 @@ fn paths_are_for_superusers_and_pg_monitor() {
     let withheld = "SELECT name FROM gpu_config.host_settings WHERE value IS NULL ORDER BY name COLLATE \"C\"";
     assert_eq!(server.db_as("watcher", "postgres").rows(withheld), [""; 0]);
     let mut eve = server.db_as("eve", "postgres");
-    assert_eq!(eve.rows(withheld), ["host_root", "nvidia_smi_path", "nvml_path"]);
+    assert_eq!(eve.rows(withheld), ["host_root", "nvidia_smi_path", "nvml_path", "state_dir"]);
     assert!(!eve.one("SELECT gpu_config._run_probe('--settings')").contains('/'));
 }
 

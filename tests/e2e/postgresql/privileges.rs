@@ -53,7 +53,7 @@ fn users_choose_no_program() {
     assert_eq!(ann.one("SELECT count(*) FROM gpu_config.devices"), "1");
     ann.fails(&choice, "42501");
     for name in server.db().rows("LOAD 'gpu_config'; SELECT name FROM pg_settings WHERE name LIKE 'gpu_config.%'") {
-        ann.fails(&format!("SET {name} = '1'"), "42501");
+        ann.fails(&format!("SET {name} = '1'"), if name.ends_with("state_dir") { "55P02" } else { "42501" });
     }
     let options = "-c GPU_config.allowed_devices=auto";
     let connect = |user| harness::db::Db::try_connect(server.folder(), server.port, user, "postgres", options).unwrap();
@@ -94,7 +94,7 @@ fn every_way_in_sets_a_path() {
           FROM (SELECT definition FROM pg_views WHERE schemaname = 'gpu_config'
                 UNION ALL SELECT prosrc FROM pg_proc WHERE proname !~ '^_' AND proconfig IS NULL) callers,
                regexp_matches(definition, 'gpu_config[.]([a-z_]+)[(]', 'g') called
-          JOIN pg_proc p ON p.proname = called[1] WHERE p.proname <> '_may_run'",
+          JOIN pg_proc p ON p.proname = called[1] WHERE p.proname NOT IN ('_may_run', '_run_burn_in', '_change_fence')",
     );
     assert!(entries.len() > 15 && entries.iter().all(|entry| entry.ends_with("|t")), "{entries:?}");
 }

@@ -77,7 +77,7 @@ fn read_only_on_a_standby() {
         READERS[..READERS.len() - 2].iter().map(|reader| db.rows(&format!("SELECT * FROM {reader}")).len()).collect();
     let checks = primary.db().rows("TABLE gpu_config.checks").len();
     let metrics = primary.db().rows("TABLE gpu_config.metrics").len();
-    assert_eq!(counts, [2, 1, 1, 0, 0, checks, 2, 0, 0, 0, metrics, 11, 3, 1, 1, 0]);
+    assert_eq!(counts, [2, 1, 1, 0, 0, checks, 2, 0, 0, 0, 0, metrics, 13, 3, 1, 1, 0]);
     assert_eq!(db.one("SELECT role FROM gpu_config.hosts"), "standby");
 }
 

@@ -1,7 +1,5 @@
 //! `gpu-probe burn-in`: each fault beside its healthy twin.
 
-mod record;
-
 use std::process::Command;
 
 use harness::host::{Host, code, columns, finish, gpus, instance, mig_uuid, uuid};
@@ -102,6 +100,7 @@ fn only_like_is_compared_and_a_lone_card_has_a_floor() {
     let host = Host::new(&gpus(1));
     host.set("gpus/0/cuda/speed", json!({ "compute_speed": 0.1, "memory_speed": 0.1 }));
     assert_eq!(failures(&burn_in(&host, &[])), ["0 compute_speed", "0 memory_speed"]);
+    host.forget_cards();
     let rows = burn_in(host.set("gpus/0/cuda/no_attributes", true), &[]);
     assert_has!(row(&rows, 0, "memory_speed"), "passed", "not judged");
 }

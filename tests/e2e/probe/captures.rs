@@ -45,6 +45,7 @@ fn every_xml_capture() {
     without_nvml(&host);
     for (file, count) in listed("nvidia-smi-xml/") {
         let xml = read_capture(&file).replace("\r\n", "\n");
+        host.forget_cards();
         let is_lost = |position: usize| file.contains("gpu-lost") && position == 1;
         for line_end in ["\n", "\r\n"] {
             host.set("replies", json!({ "-q -x": { "stdout": xml.replace('\n', line_end) }, "*": { "exit": 2 } }));

@@ -41,7 +41,7 @@ fn read_as_the_server_reads_it() {
 fn unquoted_list_is_named() {
     let host = Host::new(&gpus(2));
     host.configure("gpu_config.allowed_devices = 0,1");
-    assert_has!(host.probe(&[]).stderr, "line 5 of", "lacks quotes", "-v \"'0,1'\"");
+    assert_has!(host.probe(&[]).stderr, "line 6 of", "lacks quotes", "-v \"'0,1'\"");
 }
 
 #[apply(case)]

@@ -192,7 +192,7 @@ fn unwanted_devices_say_why_they_are_skipped() {
     let mut probe = host.command(&["report", "--test=quick"]);
     let results = Results::of(probe.env("CUDA_VISIBLE_DEVICES", "0,1,2"));
     results.assert(&[PASSED, SKIPPED, SKIPPED, SKIPPED, SKIPPED]);
-    for (device, cause) in [(1, "excluded_devices"), (2, "allowed_devices"), (3, "hidden by CUDA_VISIBLE_DEVICES")] {
+    for (device, cause) in [(1, "it is fenced"), (2, "allowed_devices"), (3, "hidden by CUDA_VISIBLE_DEVICES")] {
         assert_has!(results.row(device, "memory"), cause);
     }
     assert_eq!(host.calls("cuInit").len(), 1);

@@ -7,7 +7,7 @@ use super::health::{outcome, problems};
 const DAY: u64 = 24 * 3600;
 
 /// On a host that has been up for three days. Each message comes with its age in seconds.
-fn write_log(host: &Host, messages: &[(u64, &str)]) {
+pub fn write_log(host: &Host, messages: &[(u64, &str)]) {
     host.write("proc/uptime", format!("{}.25 1.00\n", 3 * DAY));
     let record =
         |(age, message): &(u64, &str)| format!("4,77,{},-;{message}\n SUBSYSTEM=pci\n", (3 * DAY - age) * 1_000_000);
@@ -41,11 +41,13 @@ fn hardware_xids_are_warnings_on_their_device() {
             "reboot",
         ),
     ] {
+        host.forget_cards();
         write_log(&host, &[(DAY - 60, message)]);
         let report = host.report(&["--checks"]);
         assert_eq!(columns(&report["problems"], "check_id severity pci_bus_id"), ["xid_logged|warning|0000:1b:00.0"]);
         assert_has!(columns(&report["problems"], "detail hint")[0], format!("Xid {class} at 20"), hint);
-        assert_eq!(columns(&report["devices"], "status"), ["ok", "ok"]);
+        let needs_a_reset = ["48 ", "119 ", "79 "].iter().any(|code| class.starts_with(code));
+        assert_eq!(columns(&report["devices"], "status"), ["ok", if needs_a_reset { "degraded" } else { "ok" }]);
         assert!(!report.to_string().contains("secret") && !report.to_string().contains("pid="));
     }
 }
@@ -56,7 +58,7 @@ fn what_is_no_hardware_problem() {
     write_log(
         &host,
         &[
-            (DAY + 60, "NVRM: Xid (PCI:0000:1a:00): 79, too long ago"),
+            (DAY + 60, "NVRM: Xid (PCI:0000:1a:00): 54, too long ago"),
             (9, "NVRM: Xid (PCI:0000:1a:00): 13, pid=1, name=NVRM: Xid (PCI:0000:1a:00): 79, Graphics Exception"),
             (8, "NVRM: Xid (PCI:0000:1a:00): 45, pid=1, name=job, Ch 01 caused by previous Xid 31"),
             (8, "NVRM: Xid (PCI:0000:1a:00): 163, PSHC disengaged"),
@@ -113,6 +115,7 @@ fn huge_binary_and_endless_logs() {
     let end = std::fs::read(host.root().join("dev/kmsg")).unwrap();
     host.write("dev/kmsg", [noise.repeat(40), b"\n".into(), end].concat());
     assert_eq!(problems(&host), ["xid_logged"]);
+    host.forget_cards();
     host.link("dev/kmsg", "/dev/zero");
     assert_has!(
         columns(&host.report(&[])["problems"], "check_id detail")[0],

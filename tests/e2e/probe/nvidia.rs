@@ -256,7 +256,7 @@ fn jetson_with_and_without_nvml() {
     host.set("gpus/0/uuid", &uuid(0)[4..]).set("gpus/0/faults/pci", code(3));
     assert_eq!(host.devices("selector visible"), ["0|true"]);
 
-    host.set("faults/init", code(9));
+    host.set("faults/init", code(9)).forget_cards();
     host.write("sys/bus/platform/devices/17000000.gpu/of_node/compatible", "nvidia,ga10b\0");
     assert_eq!(host.report(&[])["status"], "no_devices");
     host.add_node("nvgpu/igpu0/ctrl", 0o666);

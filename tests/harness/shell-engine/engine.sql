@@ -32,19 +32,15 @@ FROM pg_stat_activity;
 
 CREATE VIEW gpu_config._session_processes AS SELECT 0 AS node_id, 0 AS pid, ''::text AS key WHERE false;
 
-CREATE VIEW gpu_config._claimed_devices AS SELECT 0 AS node_id WHERE false;
-
 CREATE FUNCTION gpu_config._create_table_statement(name text, query text, is_for_segments boolean) RETURNS text
 LANGUAGE sql STABLE AS $$
 SELECT format('CREATE TABLE %s WITHOUT OIDS AS %s', name, query)
 $$;
 
--- A line for each host's configuration file.
-CREATE FUNCTION gpu_config._commands_to_set(name text, value text) RETURNS text[] LANGUAGE sql STABLE AS $$
-SELECT ARRAY[format('%s = %L', name, value)]
-$$;
+CREATE FUNCTION gpu_config._command_for(statement text) RETURNS text LANGUAGE sql IMMUTABLE AS $$ SELECT statement $$;
 
-CREATE FUNCTION gpu_config._burn_in_query(burn_in_order json) RETURNS text LANGUAGE sql STABLE AS $$
-SELECT format('SELECT pg_catalog.array_agg(ROW(node_id, failure, output, NULL)::gpu_config._answer) FROM gpu_config._run_probe(%L)',
-              quote_literal('--order=' || burn_in_order::text))
+-- The program gets each node's id, and then its order.
+CREATE FUNCTION gpu_config._give_orders(orders json) RETURNS gpu_config._answer[] LANGUAGE sql SET search_path FROM CURRENT AS $$
+SELECT array_agg(ROW(node_id, failure, output, NULL)::gpu_config._answer) FROM gpu_config._run_probe(
+    (SELECT '--obey ' || string_agg(key || ':' || value, ' ') FROM json_each_text(orders)))
 $$;

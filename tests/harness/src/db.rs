@@ -152,7 +152,7 @@ pub const PUBLIC_OBJECTS: &str = r"
     WHERE name !~ '^_' ORDER BY part, name, place";
 
 /// Everything that probes. It needs a table `baseline`, and the last two make `a` and `b`.
-pub const READERS: [&str; 18] = [
+pub const READERS: [&str; 19] = [
     "gpu_config.devices",
     "gpu_config.hosts",
     "gpu_config.links",
@@ -163,6 +163,7 @@ pub const READERS: [&str; 18] = [
     "gpu_config.activity",
     "gpu_config.holders",
     "gpu_config.fences",
+    "gpu_config.claims",
     "gpu_config.metrics",
     "gpu_config.host_settings",
     "gpu_config.summary()",

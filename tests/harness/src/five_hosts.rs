@@ -37,6 +37,10 @@ pub fn scenario(number: usize) -> Value {
 
 pub const ACCEPT_UNEVEN: &str = "gpu_config.accepted_problems = 'fewer_devices@phoenix1, fewer_devices@phoenix2'";
 
+/// Of the orders among a script's arguments, this keeps the segment's own, and ends if there is none.
+const OWN_ORDER: &str = r#"if [ "${1-}" = --obey ]; then
+    own=$(printf '%s\n' "$@" | sed -n "s/^$GP_SEGMENT_ID://p"); [ -n "$own" ] || exit 0; set -- "--obey=$own"; fi"#;
+
 enum Servers {
     Greenplum(Greenplum),
     Citus(Citus),
@@ -112,7 +116,11 @@ impl FiveHosts {
             let (home, conf, folder) = (home.display(), conf.display(), host.folder.display());
             let variables =
                 format!("GPHOME={home} GP_SEG_PG_CONF={conf} GP_SEG_DATADIR={folder} PATH={folder}:/usr/bin:/bin");
-            format!("(export {variables} GP_SEGMENT_ID={}\n{})\n", 4 * number, shell_engine::greenplum_command())
+            format!(
+                "(export {variables} GP_SEGMENT_ID={}\n{OWN_ORDER}\n{})\n",
+                4 * number,
+                shell_engine::greenplum_command()
+            )
         };
         let answers: String = hosts.iter().enumerate().map(on_host).collect();
         let server = shell_engine::start(&shell_engine::stage(pg_config), &[0, 1, 2, 3, 4].map(hostname), &answers);
@@ -135,14 +143,6 @@ impl FiveHosts {
             node.rows("SET citus.enable_ddl_propagation = off");
         }
         nodes
-    }
-
-    fn data_dirs(&self) -> Vec<&PathBuf> {
-        match &self.servers {
-            Servers::Greenplum(cluster) => cluster.primaries.iter().map(|server| &server.data).collect(),
-            Servers::Citus(cluster) => cluster.workers.iter().map(|server| &server.data).collect(),
-            Servers::Shell(_) => self.hosts.iter().map(|host| &host.folder).collect(),
-        }
     }
 
     pub fn is_greenplum(&self) -> bool {
@@ -196,9 +196,6 @@ impl FiveHosts {
             host.reset(&scenario(number));
             host.configure(ACCEPT_UNEVEN);
             greenplum_cluster::install_probe(host, &self.probe_folder);
-        }
-        for data_dir in self.data_dirs() {
-            let _ = std::fs::remove_file(data_dir.join("gpu_config.failed_tests.json"));
         }
         let mut db = self.db();
         db.rows("DROP EXTENSION IF EXISTS gpu_history");

@@ -1,7 +1,7 @@
 //! A simulated host: a scenario for the stand-ins, and a tree for `host_root`.
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{PermissionsExt, chown, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
@@ -10,7 +10,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 
-use crate::workspace::{as_server_user, built, new_folder, open_to_all};
+use crate::workspace::{NOBODY, as_server_user, built, new_folder, open_to_all};
 
 pub const DRIVER: &str = "535.104.05";
 const MACHINE_NAME: &str = "proc/sys/kernel/hostname";
@@ -63,6 +63,7 @@ pub struct Host {
     pub folder: PathBuf,
     /// The postmasters that `configure` reloads.
     followers: Mutex<Vec<Pid>>,
+    has_state_dir: bool,
 }
 
 pub struct Run {
@@ -74,7 +75,11 @@ pub struct Run {
 impl Host {
     /// The scenario's GPUs are also put on its PCI bus.
     pub fn new(scenario: &Value) -> Host {
-        let host = Host { folder: new_folder(), followers: Mutex::default() };
+        let host = Host { folder: new_folder(), followers: Mutex::default(), has_state_dir: true };
+        fs::create_dir(host.state()).unwrap();
+        if nix::unistd::geteuid().is_root() {
+            chown(host.state(), Some(NOBODY), None).unwrap();
+        }
         for library in ["libnvidia-ml.so.1", "libcuda.so.1"] {
             symlink(built("libstand_in.so"), host.folder.join(library)).unwrap();
         }
@@ -98,6 +103,29 @@ impl Host {
         }
         self.configure("");
         self.forget_calls();
+        self.forget_cards();
+    }
+
+    /// The folder of its record.
+    pub fn state(&self) -> PathBuf {
+        self.folder.join("state")
+    }
+
+    /// For the files of a release that has no such setting. The record is then in the data directory.
+    pub fn without_state_dir(mut self) -> Host {
+        self.has_state_dir = false;
+        self.configure("");
+        self
+    }
+
+    /// Takes out of its record all but the claims.
+    pub fn forget_cards(&self) {
+        for file in ["cards", "hosts"].into_iter().flat_map(|part| fs::read_dir(self.state().join(part))).flatten() {
+            let path = file.unwrap().path();
+            if !path.to_string_lossy().contains(".claims.") {
+                let _ = fs::remove_file(path);
+            }
+        }
     }
 
     /// Gives the machine a name of its own, which outlasts `reset`.
@@ -218,9 +246,11 @@ impl Host {
     /// Points the settings at this host's stand-ins, then adds `more`.
     pub fn configure(&self, more: &str) {
         let folder = self.folder.display();
+        let state_dir =
+            if self.has_state_dir { format!("gpu_config.state_dir = '{folder}/state'") } else { String::new() };
         let settings = format!(
             "gpu_config.nvml_path = '{folder}'\ngpu_config.nvidia_smi_path = '{folder}'\n\
-             gpu_config.host_root = '{folder}/root'\ngpu_config.max_age = 0\n{more}\n"
+             gpu_config.host_root = '{folder}/root'\n{state_dir}\ngpu_config.max_age = 0\n{more}\n"
         );
         let draft = self.folder.join("settings.draft");
         fs::write(&draft, settings).unwrap();

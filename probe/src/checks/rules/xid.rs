@@ -1,11 +1,16 @@
 //! Errors in the kernel log. The classes of Xid follow the actions in NVIDIA's catalogue.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use crate::checks::definition::{Judged, Subject, Verdict};
-use crate::family::Family;
+use crate::family::{Family, NVIDIA};
 use crate::model::bus_id::BusId;
+use crate::model::inventory::Inventory;
 use crate::model::limits::MAX_LOGGED_ERRORS;
 use crate::model::logged_error::{KernelLog, LoggedError, LoggedKind};
 use crate::model::problem::Outcome;
+use crate::model::remembered::Remembered;
 use crate::model::seen::{Gap, Seen};
 
 const ALLOW_THE_LOG: &str = "To let the server's user read the kernel log, run sysctl kernel.dmesg_restrict=0. In a container, pass in /dev/kmsg.";
@@ -35,7 +40,7 @@ fn class(code: u32, is_marked_nonfatal: bool) -> Option<Class> {
             "contained memory error",
             "Restart the application that it hit. If it comes back, reset the GPU ({reset}).",
         ),
-        46 | 62 | 109 | 110 | 119 | 120 | 143 | 158 | 169 => ("firmware or hang", RESET),
+        46 | 62 | 109 | 110 | 119 | 120 | 143 | 151 | 158 | 169 => ("firmware or hang", RESET),
         79 | 167 => (
             "bus",
             "The card fell off the bus. Unless a reboot has brought it back since, power cycle the host. If it falls \
@@ -49,7 +54,58 @@ fn class(code: u32, is_marked_nonfatal: bool) -> Option<Class> {
     Some(Class { name, hint })
 }
 
-/// Judges those errors that `describe` has a cause and a hint for. The latest gives the hint.
+/// The catalogue's action is a reset or a reboot. That is so for 109 too, but a job can cause it by itself. For 74, 147,
+/// 148 and 149 the action depends on registers, and may be none.
+fn calls_for_a_reset(code: u32, is_marked_nonfatal: bool) -> bool {
+    matches!(code, 46 | 48 | 62 | 64 | 79 | 95 | 110 | 119 | 120 | 136 | 140 | 143 | 151 | 155 | 156 | 158)
+        || (matches!(code, 144..=146 | 150) && !is_marked_nonfatal)
+}
+
+/// The card's Xids in the log that call for a reset, each with its code. Without a record no test could clear one, so it
+/// then counts for a day.
+pub fn resets_in_log<'a>(
+    log: &'a Seen<KernelLog>,
+    device: &Inventory,
+    remembered: &Remembered,
+) -> Vec<(u32, &'a LoggedError)> {
+    let mut found = Vec::new();
+    for error in log.get().into_iter().flat_map(|log| &log.errors) {
+        if let LoggedKind::Xid { card, code, is_marked_nonfatal } = error.kind
+            && Some(card) == device.pci_bus_id.map(BusId::card)
+            && calls_for_a_reset(code, is_marked_nonfatal)
+            && (error.is_of_the_last_day || remembered.has_folder)
+            && Some(error.since_boot) > cleared_until(device, remembered)
+        {
+            found.push((code, error));
+        }
+    }
+    found
+}
+
+fn cleared_until(device: &Inventory, remembered: &Remembered) -> Option<Duration> {
+    remembered.xids(device)?.cleared_until
+}
+
+pub fn of_nvidia_device(on: &Subject) -> Judged {
+    let mut resets: BTreeMap<u32, String> = on.remembered.xids(on.device).cloned().unwrap_or_default().codes;
+    for (code, error) in resets_in_log(on.kernel_log, on.device, on.remembered) {
+        resets.insert(code, humantime::format_rfc3339_seconds(error.at).to_string());
+    }
+    let Some((&latest, _)) = resets.iter().max_by_key(|(_, at)| *at) else {
+        let verdict = of_device(on, NVIDIA, |kind| match *kind {
+            LoggedKind::Xid { code, is_marked_nonfatal, .. } if calls_for_a_reset(code, is_marked_nonfatal) => None,
+            _ => describe_xid(kind),
+        })?;
+        return Ok(Verdict { is_only_worth_a_look: verdict.outcome == Outcome::Failed, ..verdict });
+    };
+    let causes =
+        resets.iter().filter_map(|(&code, at)| Some(format!("Xid {code} ({}) at {at}", class(code, false)?.name)));
+    let hint = class(latest, false).map_or(RESET, |class| class.hint);
+    Ok(Verdict::failed(format!("the kernel has logged {}", causes.collect::<Vec<_>>().join(", ")))
+        .with_hint(format!("{hint} A device test that it passes clears this.")))
+}
+
+/// Judges those errors of the last day that `describe` has a cause and a hint for. The latest gives the hint.
 fn judge_log(
     log: &Seen<KernelLog>,
     describe: impl Fn(&LoggedKind) -> Option<(String, Option<&'static str>)>,
@@ -58,7 +114,7 @@ fn judge_log(
         return Ok(Verdict::new(Outcome::NotApplicable, "the kernel log cannot be read").with_hint(ALLOW_THE_LOG));
     }
     let log = log.get()?;
-    let mut errors: Vec<&LoggedError> = log.errors.iter().rev().collect();
+    let mut errors: Vec<&LoggedError> = log.errors.iter().rev().filter(|error| error.is_of_the_last_day).collect();
     errors.sort_by_key(|error| std::cmp::Reverse(error.at));
     let mut causes = Vec::new();
     let mut latest_hint = None;
@@ -109,10 +165,11 @@ pub fn of_device(on: &Subject, family: &Family, describe: Describe) -> Judged {
 /// Those of GPUs that have since left the bus.
 pub fn of_missing_devices(log: &Seen<KernelLog>, describe: Describe, is_missing: impl Fn(BusId) -> bool) -> Judged {
     const GONE: &str = "No GPU is at that address now. Power cycle the host, and reseat the card if it stays away.";
-    judge_log(log, |kind| {
+    let verdict = judge_log(log, |kind| {
         let (card, cause, _) = describe(kind)?;
         if is_missing(card) { Some((format!("{cause} of the GPU {card}"), Some(GONE))) } else { None }
-    })
+    })?;
+    Ok(Verdict { is_only_worth_a_look: true, ..verdict })
 }
 
 pub fn of_switches(log: &Seen<KernelLog>) -> Judged {

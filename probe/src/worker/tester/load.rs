@@ -67,7 +67,14 @@ pub fn prepare<'a>(runtime: &'a dyn Runtime, job: &TestJob) -> Loads<'a> {
     [Test::ComputeSpeed, Test::TensorSpeed, Test::MemorySpeed].map(|test| (test, prepare_one(test))).into()
 }
 
-pub fn run(runtime: &dyn Runtime, mut loads: Loads, duration: Duration, must_stop: &dyn Fn() -> bool) -> Vec<Speed> {
+/// `on_failure` hears of a load that fails at once, as the others may go on for hours.
+pub fn run(
+    runtime: &dyn Runtime,
+    mut loads: Loads,
+    duration: Duration,
+    must_stop: &dyn Fn() -> bool,
+    on_failure: &dyn Fn(Test, &TestError),
+) -> Vec<Speed> {
     let began = Instant::now();
     for (period, share) in PERIODS.into_iter().enumerate() {
         step_each(runtime, &mut loads, |load| load.workload.renew(runtime));
@@ -75,7 +82,9 @@ pub fn run(runtime: &dyn Runtime, mut loads: Loads, duration: Duration, must_sto
             if must_stop() {
                 step_each(runtime, &mut loads, |_| Err(TestError::skipped("the load was stopped, as under_load says")));
             }
-            step_each(runtime, &mut loads, |load| load.take_turn(runtime, period));
+            step_each(runtime, &mut loads, |load| {
+                load.take_turn(runtime, period).inspect_err(|error| on_failure(load.test, error))
+            });
             let running: Vec<&Load> = loads.iter().filter_map(|(_, load)| load.as_ref().ok()).collect();
             let is_over = began.elapsed() >= duration.mul_f64(share) && running.iter().all(|load| load.is_full_grown);
             if is_over || running.is_empty() {

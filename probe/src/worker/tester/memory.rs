@@ -13,7 +13,7 @@ const WITNESS_WORDS: u64 = 512;
 /// The most that the host holds at a time.
 const PIECE_WORDS: u64 = 4 * MIB / WORD_BYTES;
 
-const WRONG_HINT: &str = "Fence the device with gpu_config.excluded_devices, and reset it so that bad rows are \
+const WRONG_HINT: &str = "Fence the device with gpu_config.fence, and reset it so that bad rows are \
                           retired. If it fails again, replace it.";
 
 /// Without kernels, the CPU makes and checks the patterns, and they are copied.

@@ -14,7 +14,7 @@ const LEAST_FREE_BYTES: u64 = 32 * MIB;
 /// More than the test's own context takes.
 const CONTEXT_BYTES: u64 = 1024 * MIB;
 
-pub const WRONG_HINT: &str = "Fence the device with gpu_config.excluded_devices, and distrust what it has computed. \
+pub const WRONG_HINT: &str = "Fence the device with gpu_config.fence, and distrust what it has computed. \
                               If it still fails after a reset, replace it.";
 pub const NONSENSE_HINT: &str = "Make sure that the library is the driver's own, and not a stub or a shim. \
                                  If it is, reinstall the driver and read the kernel log.";

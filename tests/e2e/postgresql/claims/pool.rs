@@ -62,6 +62,12 @@ fn backend_that_has_started_cuda_never_reports_another_gpu() {
     assert_eq!([claim(&mut next, "1, 4"), next.one(&job)], [uuid(1), uuid(1)[..12].into()]);
     assert_eq!(count(&mut db, "true"), 1);
 
+    // Such a backend would refuse every later client.
+    host.set("gpus/1/ecc_errors", 1);
+    assert_has!(next.fails(&call("1, 4"), "55000"), "FATAL", uuid(1), "so it ends");
+    drop(next);
+    assert_eq!(claim(&mut connect().unwrap(), ""), uuid(0));
+
     db.rows(&job);
     assert_has!(db.fails(&call(""), "55000"), "CUDA");
 }

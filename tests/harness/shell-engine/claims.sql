@@ -1,0 +1,1 @@
+-- This engine has no sessions on its hosts, so it makes no claims.

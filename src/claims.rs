@@ -12,6 +12,7 @@ use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
 use gpu_probe::model::claim::{Claim, ClaimRow};
+use gpu_probe::os::runtime;
 use gpu_probe::state::claims::Book;
 use gpu_probe::visibility::Environment;
 pub use offer::Demand;
@@ -21,7 +22,7 @@ use serde_json::json;
 use crate::environment::{self, Held};
 use crate::error::{Error, warn};
 use crate::listing::ascii;
-use crate::{runtime, session_variables, settings};
+use crate::{session_variables, settings};
 
 thread_local! {
     static HELD: RefCell<Option<Held>> = const { RefCell::new(None) };

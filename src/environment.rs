@@ -5,6 +5,7 @@ use std::ffi::OsString;
 
 use gpu_probe::family::Family;
 use gpu_probe::model::device::{Device, DeviceStatus};
+use gpu_probe::os::runtime;
 use gpu_probe::visibility::narrowing::{self, Refusal};
 use gpu_probe::visibility::{self, Environment, choice, ids, own_environment};
 use pgrx::pg_sys;
@@ -12,7 +13,7 @@ use procfs::process::Process;
 
 use crate::error::{Error, warn};
 use crate::listing::{self, ascii};
-use crate::{probe, runtime, session_variables};
+use crate::{probe, session_variables};
 
 /// The claim that this backend holds.
 #[derive(Clone)]

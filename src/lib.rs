@@ -15,7 +15,6 @@ mod private_requests;
 mod privileges;
 mod probe;
 mod python;
-mod runtime;
 mod session_variables;
 mod settings;
 mod silent_servers;

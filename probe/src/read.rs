@@ -9,11 +9,13 @@ use std::time::Duration;
 use crate::assess::reconcile;
 use crate::family::{FAMILIES, Family, NVIDIA};
 use crate::model::clock;
+use crate::model::problem::{Failure, HostStatus};
 use crate::model::record::POWER_CYCLE;
 use crate::model::remembered::Remembered;
 use crate::model::scan::FamilyScan;
 use crate::model::seen::Seen;
-use crate::os::{container, host, kernel_log, pci, processes};
+use crate::model::signals::Barrier;
+use crate::os::{container, host, kernel_log, mps, nodes, pci, processes};
 use crate::reading::{Bus, FamilyReading, HostFacts, Reading};
 use crate::request::Request;
 use crate::settings::Settings;
@@ -63,7 +65,7 @@ pub fn host(
         }
     }
     if request.has_status() || matches!(request.source(), Some(Source::Cpu | Source::Auto)) {
-        reading.host = host::facts();
+        reading.host = host::facts(&settings.host_root);
     }
     for (family, scan) in supervise::await_scans(&mut supervisors) {
         reading.families.push(complete(family, scan, &reading, &settings.host_root));
@@ -115,6 +117,15 @@ fn read_links(request: &Request, host_root: &Path, bus: &mut Bus) {
 
 fn complete(family: &'static Family, mut scan: FamilyScan, reading: &Reading, host_root: &Path) -> FamilyReading {
     let mut on_bus = reading.bus.of_family(family);
+    if family == NVIDIA
+        && reading.is_container
+        && nodes::barrier(&nodes::closed(host_root, "nvidiactl")) == Some(Barrier::Cgroup)
+    {
+        let hint =
+            "Recreate the container. A reload of systemd on its host can take a running container's devices away.";
+        scan.failure =
+            Some(Failure::new(HostStatus::ProbeFailed, "this container may no longer open /dev/nvidiactl", hint));
+    }
     let (left_out, has_neighbours) = left_out::take(&mut scan, &on_bus, host_root, reading.is_container);
     on_bus.retain(|device| !left_out.contains(&device.bus_id));
     // The driver may be loaded for those alone.
@@ -124,6 +135,11 @@ fn complete(family: &'static Family, mut scan: FamilyScan, reading: &Reading, ho
     for record in scan.records.iter_mut().filter(|record| !record.answers()) {
         if reading.bus.at(record.device.pci_bus_id).is_some_and(|device| pci::has_fallen_off(&device.folder)) {
             record.mark_lost("it has fallen off the PCI bus", Some(POWER_CYCLE));
+        }
+    }
+    for holder in scan.records.iter_mut().flat_map(|record| record.holders_mut()) {
+        if let Some(server) = &mut holder.mps_server {
+            server.is_reachable = mps::is_reachable(host_root, server.pid);
         }
     }
     let processes = if scan.processes.is_empty() { Vec::new() } else { processes::trace(host_root, &scan) };

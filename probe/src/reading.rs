@@ -1,6 +1,7 @@
 //! All that is read of a host for one request. Judging looks at nothing else of the host.
 
 use std::path::PathBuf;
+use std::time::Duration;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
@@ -47,6 +48,7 @@ pub struct HostFacts {
     /// `<model> x <n> cores` for each model, counting logical processors.
     pub cpu: Option<String>,
     pub memory_bytes: Option<u64>,
+    pub uptime: Duration,
 }
 
 #[derive(Default, Serialize, Deserialize)]

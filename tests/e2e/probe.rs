@@ -16,6 +16,7 @@ mod families;
 mod faults;
 mod field_cases;
 mod health;
+mod in_use;
 pub mod kernel_log;
 mod limits;
 mod links;

@@ -18,10 +18,16 @@ pub fn mark(devices: &mut [JudgedDevice], claims: &[Claim]) {
 }
 
 /// The processes, and a row for each claimed device that its session has no process on. The history needs the size of
-/// every claim, so with `has_all_claims` each gets a row.
+/// every claim, so with `has_all_claims` each gets a row, and an MPS server, which is no user, gets none.
 pub fn holders(host: &JudgedHost, has_all_claims: bool) -> Vec<Process> {
     let processes: Vec<Process> = host.families.iter().flat_map(|family| family.read.processes.clone()).collect();
     let mut holders = processes.clone();
+    if has_all_claims {
+        let records = host.records();
+        holders.retain(|held| {
+            !records.iter().any(|record| record.mps_server.is_some_and(|server| server.pid == held.pid))
+        });
+    }
     for device in host.records().into_iter().map(|record| &record.device) {
         for claim in &host.reading.claims {
             let (Some(session), Some(claimed)) = (claim.session, claim.part_on(device)) else { continue };

@@ -174,7 +174,7 @@ fn health_of(record: &DeviceRecord, results: &[CheckResult]) -> Health {
     health.is_exclusive = matches!(
         record.signals.compute_mode,
         Seen::Value(ComputeMode::ExclusiveProcess | ComputeMode::ExclusiveThread)
-    );
+    ) && !record.mps_server.is_some_and(|server| server.is_reachable);
     health
 }
 

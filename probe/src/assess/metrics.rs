@@ -3,7 +3,7 @@
 use super::judged_host::JudgedHost;
 use crate::model::judged::JudgedDevice;
 use crate::model::metric::{Card, DeviceMetrics, Metric, MetricValue, Numbers};
-use crate::reading::PciLink;
+use crate::reading::{PciLink, Reading};
 
 /// An old reading has none, as its numbers would pass for those of now.
 pub fn of_host(host: &JudgedHost) -> Vec<DeviceMetrics> {
@@ -22,24 +22,27 @@ pub fn of_host(host: &JudgedHost) -> Vec<DeviceMetrics> {
                 part_number: device.record.signals.part_number.clone(),
                 slot: link.and_then(|link| link.slot.clone()),
             },
-            values: numbers(device, link, host.reading.remembered.has_folder).0.into_iter().map(value).collect(),
+            values: numbers(device, link, host.reading).0.into_iter().map(value).collect(),
         });
     }
     all
 }
 
-fn numbers(device: &JudgedDevice, link: Option<&PciLink>, knows_claims: bool) -> Numbers {
+fn numbers(device: &JudgedDevice, link: Option<&PciLink>, reading: &Reading) -> Numbers {
     let signals = &device.record.signals;
     let mut numbers = Numbers::default();
     if device.record.answers() {
-        let (sensors, details) = (device.record.device.clone().without_nonsense(), super::details::of(signals, None));
+        let (sensors, details) = (device.record.believable(), super::details::of(signals, None));
         let claimed = device.with_partitions().flat_map(|part| part.claimed_bytes.clone()).sum::<Option<u64>>();
         numbers = signals.numbers.clone();
+        // The driver counts from its own start. A container may be shown a shorter uptime, so this is generous.
+        let longest_time = reading.host.uptime.as_secs_f64() + 86_400.0;
+        numbers.0.retain(|metric, value| !metric.is_a_time() || *value <= longest_time);
         for (metric, value) in [
             (Metric::InUse, device.in_use().map(f64::from)),
             (Metric::UtilizationRatio, sensors.utilization_percent.map(|percent| percent / 100.0)),
             (Metric::MemoryUsedBytes, sensors.memory_used_bytes.map(|bytes| bytes as f64)),
-            (Metric::MemoryClaimedBytes, claimed.filter(|_| knows_claims).map(|bytes| bytes as f64)),
+            (Metric::MemoryClaimedBytes, claimed.filter(|_| reading.remembered.has_folder).map(|bytes| bytes as f64)),
             (Metric::MemoryTotalBytes, sensors.memory_total_bytes.map(|bytes| bytes as f64)),
             (Metric::TemperatureCelsius, sensors.temperature_celsius),
             (Metric::MemoryTemperatureCelsius, details.memory_temperature_celsius),

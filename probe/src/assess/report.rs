@@ -134,7 +134,7 @@ fn rows(family: &JudgedFamily, request: &Request, claims: &[Claim]) -> Vec<Devic
     }
     let takes_several_partitions = driver(family).is_none_or(|driver| driver.takes_several_partitions);
     for (row, device) in rows.iter_mut().zip(family.devices.iter().flat_map(|device| device.with_partitions())) {
-        row.unit = units::of(row, device.has_process(), takes_several_partitions, claims);
+        row.unit = units::of(row, device, takes_several_partitions, claims);
     }
     rows
 }

@@ -3,15 +3,17 @@
 use crate::model::claim::Claim;
 use crate::model::device::{Device, Fitness};
 use crate::model::inventory::Kind;
-use crate::model::memory_use;
+use crate::model::judged::JudgedDevice;
 use crate::model::unit::{Refusal, Unit};
 
-pub fn of(device: &Device, has_process: Option<bool>, takes_several_partitions: bool, claims: &[Claim]) -> Unit {
+pub fn of(device: &Device, judged: &JudgedDevice, takes_several_partitions: bool, claims: &[Claim]) -> Unit {
     let inventory = &device.inventory;
     let gpu_instance = inventory.parent_uuid.as_ref().zip(inventory.gpu_instance);
+    let is_behind_mps = device.is_exclusive && judged.record.mps_server.is_some();
     Unit {
         refusal: refusal(device),
-        is_held: has_process == Some(true) || memory_use::shows_a_job(inventory),
+        is_held: judged.has_process() == Some(true) || is_behind_mps,
+        is_behind_mps,
         is_claimed: claims.iter().any(|claim| claim.part_on(inventory).is_some()),
         memory_key: gpu_instance.map(|(card, number)| format!("{card} {number}")),
         // Whole GPUs and partitions are never mixed, as CUDA allows that only from driver 570.

@@ -11,7 +11,6 @@ use crate::model::claim::Claim;
 use crate::model::device::DeviceStatus;
 use crate::model::inventory::Inventory;
 use crate::model::judged::{Explanation, JudgedDevice, Permission};
-use crate::model::memory_use;
 use crate::model::problem::{Failure, HostStatus};
 use crate::model::seen::Seen;
 use crate::os::pci;
@@ -92,9 +91,7 @@ impl<'a> Candidate<'a> {
             self.require_idle(sharer)?;
         }
         // With no list of processes, a small job could go unseen, and the full test would take the memory that it needs.
-        let is_known_to_be_idle = sharers
-            .iter()
-            .all(|sharer| sharer.record.in_use == Seen::Value(false) && much_memory_used(sharer).is_none());
+        let is_known_to_be_idle = sharers.iter().all(|sharer| sharer.record.in_use == Seen::Value(false));
         let level = if is_known_to_be_idle { wanted.level } else { TestLevel::Quick };
         // A guest is shown a link that its host has made up.
         let signals = &self.whole.record.signals;
@@ -179,16 +176,14 @@ impl<'a> Candidate<'a> {
             let how = if sharer.health.is_exclusive { "holds it exclusively" } else { "is using it" };
             return Err(TestError::busy(&format!("another process {how}")));
         }
-        // Where the GPU's memory is also the system's, the file cache fills it.
-        match much_memory_used(sharer) {
-            Some(cause) if !self.whole.record.signals.is_integrated => Err(TestError::busy(&cause)),
-            _ => Ok(()),
+        if sharer.has_unlisted_job {
+            let Inventory { memory_used_bytes, memory_total_bytes, .. } = sharer.record.device;
+            let [used, total] = [memory_used_bytes, memory_total_bytes].map(|bytes| bytes.unwrap_or(0) >> 20);
+            return Err(TestError::busy(&format!("{used} of its {total} MiB are in use")));
         }
+        if sharer.record.mps_server.is_some() {
+            return Err(TestError::busy("an MPS server is on it, whose other clients a test could harm"));
+        }
+        Ok(())
     }
-}
-
-fn much_memory_used(device: &JudgedDevice) -> Option<String> {
-    let inventory = &device.record.device;
-    let (used, total) = (inventory.memory_used_bytes?, inventory.memory_total_bytes?);
-    memory_use::may_show_a_job(inventory).then(|| format!("{} of its {} MiB are in use", used >> 20, total >> 20))
 }

@@ -66,12 +66,16 @@ pub(super) fn judge(host: &JudgedHost, devices: &[Candidate], rows: &mut [Vec<Te
     for (device, rows) in devices.iter().zip(rows.iter_mut()) {
         for row in rows.iter_mut().filter(|row| rule(row.test).is_some()) {
             let Some(value) = row.value else { continue };
-            if row.test == Test::Bandwidth && speed::may_be_far(device, host_root) {
+            let signals = &device.whole.record.signals;
+            if row.test == Test::Bandwidth && speed::why_not_judged(device, host_root).is_some() {
+                continue;
+            } else if signals.is_vgpu {
+                row.remark(&format!("; the speed was not judged, as {}", speed::OF_A_VGPU));
                 continue;
             }
-            // The attributes are those of the whole card, or of a Jetson's made-up bus.
-            let signals = &device.whole.record.signals;
-            row.peak.take_if(|_| device.inventory().parent_uuid.is_some() || signals.is_vgpu || signals.is_integrated);
+            // The attributes are those of the whole card, or of a made-up bus to the host's memory.
+            let has_own_memory = !signals.is_integrated || device.inventory().known_memory_bytes().is_some();
+            row.peak.take_if(|_| device.inventory().parent_uuid.is_some() || !has_own_memory);
             let (likeness, was_slow) = (likeness(device, row, &links), earlier_limit(host, device, row).is_some());
             figures.entry(likeness.clone()).or_default().push(Figure { value, was_slow });
             row.comparison = Some(Comparison {

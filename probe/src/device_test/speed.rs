@@ -25,8 +25,8 @@ pub fn judge(devices: &[Candidate], rows: &mut [Vec<TestResult>], host_root: &Pa
     for (device, rows) in devices.iter().zip(rows) {
         let Some(row) = measured(rows) else { continue };
         let speed = row.value.unwrap_or_default();
-        if may_be_far(device, host_root) {
-            row.remark("; the speed was not judged, as the copies may have come from a far socket");
+        if let Some(why) = why_not_judged(device, host_root) {
+            row.remark(&format!("; the speed was not judged, as {why}"));
             continue;
         }
 
@@ -48,11 +48,16 @@ pub fn judge(devices: &[Candidate], rows: &mut [Vec<TestResult>], host_root: &Pa
     }
 }
 
-/// Whether its worker may have run on another socket than the device's own.
-pub fn may_be_far(device: &Candidate, host_root: &Path) -> bool {
-    let nodes = sysfs::numbered(host_root.join("sys/devices/system/node"), "node", "").for_display();
+pub const OF_A_VGPU: &str = "that of a vGPU depends on its neighbours";
+
+pub fn why_not_judged(device: &Candidate, host_root: &Path) -> Option<&'static str> {
+    let signals = &device.whole.record.signals;
+    let nodes =
+        sysfs::numbered(host_root.join("sys/devices/system/node"), "node", "").for_display().unwrap_or_default();
     let is_placed = device.on_bus.is_some_and(|on_bus| on_bus.numa_node.is_some()) && !device.near_cpus().is_empty();
-    nodes.is_some_and(|nodes| nodes.len() > 1) && !is_placed
+    // A guest that shows one node may really span several sockets.
+    let may_be_far = if nodes.len() > 1 { !is_placed } else { signals.is_in_guest };
+    if signals.is_vgpu { Some(OF_A_VGPU) } else { may_be_far.then_some("the copies may have come from a far socket") }
 }
 
 fn measured(rows: &mut [TestResult]) -> Option<&mut TestResult> {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::bus_id::BusId;
-use super::limits::{MAX_MEMORY_BYTES, POSSIBLE_CELSIUS, POSSIBLE_MEMORY_BYTES, POSSIBLE_PERCENT, POSSIBLE_WATTS};
+use super::limits::{MAX_MEMORY_BYTES, POSSIBLE_CELSIUS, POSSIBLE_MEMORY_BYTES, POSSIBLE_PERCENT};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
@@ -72,7 +72,7 @@ impl Inventory {
     }
 
     /// Broken devices return absurd values with a success code. The check `sensor_absurd` reports them first.
-    pub fn without_nonsense(mut self) -> Inventory {
+    pub(super) fn without_nonsense(mut self) -> Inventory {
         for number in [&mut self.device_index, &mut self.minor_number, &mut self.numa_node] {
             number.take_if(|number| i32::try_from(*number).is_err());
         }
@@ -80,7 +80,6 @@ impl Inventory {
         self.memory_used_bytes.take_if(|bytes| *bytes >= MAX_MEMORY_BYTES);
         self.utilization_percent.take_if(|percent| !POSSIBLE_PERCENT.contains(percent));
         self.temperature_celsius.take_if(|degrees| !POSSIBLE_CELSIUS.contains(degrees));
-        self.power_watts.take_if(|watts| !POSSIBLE_WATTS.contains(watts));
         self
     }
 }

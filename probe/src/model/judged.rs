@@ -2,9 +2,11 @@
 //! of that.
 
 use super::device::{Details, Device, DeviceStatus, Fitness};
+use super::memory_use;
 use super::problem::CheckResult;
 use super::record::DeviceRecord;
 use super::sanitize::clean;
+use super::seen::Seen;
 use super::unit::Unit;
 
 #[derive(Clone)]
@@ -19,6 +21,8 @@ pub struct JudgedDevice<'a> {
     pub visibility: Visibility,
     /// What each session that has claimed it has of its memory. None is a size that is not known.
     pub claimed_bytes: Vec<Option<u64>>,
+    /// Its memory gives a job away that is in no list of processes.
+    pub has_unlisted_job: bool,
     /// In the order of the record's.
     pub partitions: Vec<JudgedDevice<'a>>,
 }
@@ -40,7 +44,7 @@ pub struct Health {
     pub fitness: Fitness,
     /// From worst to least. It is empty where the status is `Ok`.
     pub faults: Vec<Explanation>,
-    /// Only one process at a time can use it.
+    /// Only one process at a time can use it, and that is no MPS server which this user can reach.
     pub is_exclusive: bool,
 }
 
@@ -74,6 +78,15 @@ impl Health {
 impl<'a> JudgedDevice<'a> {
     /// Allowed and healthy, until it is judged.
     pub fn new(record: &'a DeviceRecord, driver_version: Option<&'a str>) -> JudgedDevice<'a> {
+        let judge_partition = |own: &'a DeviceRecord| {
+            let shares_with =
+                |other: &DeviceRecord| own.device.gpu_instance.is_some_and(|id| other.device.gpu_instance == Some(id));
+            let is_explained =
+                record.partitions.iter().any(|other| shares_with(other) && other.in_use == Seen::Value(true));
+            let mut judged = JudgedDevice::new(own, driver_version);
+            judged.has_unlisted_job &= !is_explained;
+            judged
+        };
         JudgedDevice {
             record,
             driver_version,
@@ -82,11 +95,8 @@ impl<'a> JudgedDevice<'a> {
             results: Vec::new(),
             visibility: Visibility::default(),
             claimed_bytes: Vec::new(),
-            partitions: record
-                .partitions
-                .iter()
-                .map(|partition| JudgedDevice::new(partition, driver_version))
-                .collect(),
+            has_unlisted_job: record.answers() && record.in_use != Seen::Value(true) && memory_use::shows_a_job(record),
+            partitions: record.partitions.iter().map(judge_partition).collect(),
         }
     }
 
@@ -113,7 +123,7 @@ impl<'a> JudgedDevice<'a> {
     /// A partitioned device has one if any of its partitions has.
     pub fn has_process(&self) -> Option<bool> {
         if !self.record.is_partitioned || !self.works() {
-            return self.record.in_use.clone().for_display();
+            return if self.has_unlisted_job { Some(true) } else { self.record.in_use.clone().for_display() };
         }
         let states: Option<Vec<bool>> = self.partitions.iter().map(JudgedDevice::has_process).collect();
         states.map(|states| states.contains(&true))
@@ -135,7 +145,7 @@ impl<'a> JudgedDevice<'a> {
             _ => cause.clone(),
         };
         Device {
-            inventory: self.record.device.clone().without_nonsense(),
+            inventory: self.record.believable(),
             driver_version: self.driver_version.map(String::from),
             in_use: self.in_use(),
             selector: self.visibility.selector.clone(),

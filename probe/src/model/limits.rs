@@ -15,3 +15,6 @@ pub const POSSIBLE_CELSIUS: RangeInclusive<f64> = -60.0..=200.0;
 pub const POSSIBLE_MEMORY_BYTES: Range<u64> = 1..MAX_MEMORY_BYTES;
 pub const POSSIBLE_PERCENT: RangeInclusive<f64> = 0.0..=100.0;
 pub const POSSIBLE_WATTS: RangeInclusive<f64> = 0.0..=20_000.0;
+
+/// The most corrected memory errors of a sound card, as in Azure's node checks.
+pub const CORRECTABLE_ERRORS: u64 = 20_000_000;

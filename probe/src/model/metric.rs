@@ -1,10 +1,12 @@
 //! The one table of metrics. The view, Prometheus's text and the manual all come from it.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
 use super::bus_id::BusId;
+use super::limits::{MAX_MEMORY_BYTES, POSSIBLE_CELSIUS, POSSIBLE_WATTS};
 use super::seen::Seen;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,14 +72,50 @@ metrics! {
     NvlinkRecoveriesTotal Counter "Times that an NVLink had to start again."
 }
 
+impl Metric {
+    /// Drivers give numbers outside these where they mean "unknown", or where a counter has overflowed.
+    pub fn bounds(self) -> RangeInclusive<f64> {
+        const TWENTY_YEARS: f64 = 6.3e8;
+        match self {
+            Metric::Up | Metric::InUse | Metric::UtilizationRatio => 0.0..=1.0,
+            // A fan can be told to run faster than its rated speed.
+            Metric::FanSpeedRatio => 0.0..=2.0,
+            Metric::MemoryUsedBytes | Metric::MemoryClaimedBytes | Metric::MemoryTotalBytes => {
+                0.0..=MAX_MEMORY_BYTES as f64
+            }
+            Metric::TemperatureCelsius | Metric::MemoryTemperatureCelsius => POSSIBLE_CELSIUS,
+            Metric::PowerWatts | Metric::PowerLimitWatts => POSSIBLE_WATTS,
+            Metric::SmClockHertz | Metric::MemoryClockHertz => 0.0..=5e10,
+            Metric::PcieLinkWidth => 1.0..=32.0,
+            Metric::PcieLinkGeneration => 1.0..=8.0,
+            Metric::EnergyJoulesTotal => 0.0..=POSSIBLE_WATTS.end() * TWENTY_YEARS,
+            Metric::RemappedRowsCorrectableTotal
+            | Metric::RemappedRowsUncorrectableTotal
+            | Metric::RetiredPagesTotal => 0.0..=1e7,
+            _ if self.is_a_time() => 0.0..=TWENTY_YEARS,
+            // The counts of errors.
+            _ => 0.0..=1e15,
+        }
+    }
+
+    pub fn is_a_time(self) -> bool {
+        matches!(
+            self,
+            Metric::ThrottledPowerSecondsTotal
+                | Metric::ThrottledThermalSecondsTotal
+                | Metric::ThrottledPowerBrakeSecondsTotal
+        )
+    }
+}
+
 /// The numbers that are known of one device.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Numbers(pub BTreeMap<Metric, f64>);
 
 impl Numbers {
-    /// A number that could not be read has no entry, and never passes for 0.
+    /// A number that could not be read, or that cannot be true, has no entry, and never passes for 0.
     pub fn put(&mut self, metric: Metric, seen: Seen<f64>) {
-        self.0.extend(seen.for_display().filter(|value| value.is_finite()).map(|value| (metric, value)));
+        self.0.extend(seen.for_display().filter(|value| metric.bounds().contains(value)).map(|value| (metric, value)));
     }
 
     pub fn get(&self, metric: Metric) -> Option<f64> {

@@ -20,6 +20,12 @@ pub struct DeviceRecord {
     pub outage: Option<Outage>,
     /// Whether a compute process holds it. Absent where the driver has no list of processes.
     pub in_use: Seen<bool>,
+    /// What the processes that only draw on it have of its memory. None if it has no such process.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drawing_bytes: Option<u64>,
+    /// It stays on the card while no job does, so only its clients count for `in_use`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mps_server: Option<MpsServer>,
     pub signals: Signals,
     /// Work runs on `partitions`, even if there are none, and not on the device itself.
     pub is_partitioned: bool,
@@ -30,6 +36,14 @@ pub struct DeviceRecord {
     pub is_unnumbered: bool,
     /// Its line of `nvidia-smi -L`.
     pub list_line: Option<String>,
+}
+
+/// The process through which NVIDIA's Multi-Process Service lets jobs share a card.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct MpsServer {
+    pub pid: u32,
+    /// A job of this user would become its client.
+    pub is_reachable: bool,
 }
 
 /// Why the driver does not offer a device.
@@ -66,6 +80,13 @@ impl DeviceRecord {
             ..Inventory::default()
         };
         DeviceRecord { device, ..DeviceRecord::default() }
+    }
+
+    /// Its inventory, with no value that it cannot have.
+    pub fn believable(&self) -> Inventory {
+        let mut device = self.device.clone().without_nonsense();
+        device.power_watts.take_if(|watts| !self.signals.possible_watts().contains(watts));
+        device
     }
 
     /// Whether the driver offers it. The checks may yet find that no work can run on it.

@@ -37,6 +37,8 @@ impl Occupancy<'_> {
             "under test"
         } else if !claims.is_empty() {
             "claimed"
+        } else if device.unit.is_behind_mps {
+            "held by an MPS server that the database's user cannot reach"
         } else {
             "in use by a process with no claim"
         }

@@ -1,7 +1,10 @@
 //! What a reader saw of a device's health. Readers only report; the rules in `checks` judge.
 
+use std::ops::RangeInclusive;
+
 use serde::{Deserialize, Serialize};
 
+use super::limits::POSSIBLE_WATTS;
 use super::metric::{Metric, Numbers};
 use super::seen::Seen;
 
@@ -80,6 +83,8 @@ pub struct Signals {
     /// In degrees Celsius, as are those below.
     pub max_temperature: Seen<f64>,
     pub slowdown_temperature: Seen<f64>,
+    /// What a GeForce holds under load by lowering its clock.
+    pub target_temperature: Seen<f64>,
     /// Newer GPUs give the degrees that are left, and their limits on that same scale.
     pub temperature_margin: Seen<f64>,
     pub margin_at_max_temperature: Seen<f64>,
@@ -152,6 +157,8 @@ pub struct NvLinks {
     pub active: u32,
     pub inactive: u32,
     pub go_to_switches: bool,
+    /// A bit for the number of each link. Some cards leave numbers out.
+    pub numbers: u64,
 }
 
 /// Of a GPU's registration with its NVSwitch fabric.
@@ -189,6 +196,16 @@ impl Signals {
             numbers.put(metric, count.clone().map(|count| count as f64));
         }
         numbers
+    }
+
+    /// A brief excess over the card's own limit is normal, and several times that is a broken sensor.
+    pub fn possible_watts(&self) -> RangeInclusive<f64> {
+        let limits =
+            [&self.power_limit_watts, &self.default_power_limit_watts].map(|limit| limit.clone().for_display());
+        match limits.into_iter().flatten().reduce(f64::max) {
+            Some(limit) if limit >= 10.0 => 0.0..=POSSIBLE_WATTS.end().min(2.5 * limit),
+            _ => POSSIBLE_WATTS,
+        }
     }
 
     pub fn is_fabric_starting(&self) -> bool {

@@ -11,6 +11,9 @@ pub struct Unit {
     /// A process is on it, or its memory gives one away that this server cannot see.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_held: bool,
+    /// An MPS server that this user cannot reach has it to itself.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_behind_mps: bool,
     /// A session has claimed it, or a test runs on it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_claimed: bool,

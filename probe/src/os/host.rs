@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 use uuid::Uuid;
 
 use super::sysfs;
-use crate::model::sanitize::clean;
+use crate::model::clock;
+use crate::model::sanitize::{clean, leading_number};
 use crate::reading::HostFacts;
 
-pub fn facts() -> HostFacts {
+pub fn facts(host_root: &Path) -> HostFacts {
     let wanted =
         RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()).with_memory(MemoryRefreshKind::nothing().with_ram());
     let system = System::new_with_specifics(wanted);
@@ -20,7 +22,12 @@ pub fn facts() -> HostFacts {
     }
     let models: Vec<_> = cores.iter().map(|(model, count)| format!("{model} x {count} cores")).collect();
     let memory_bytes = Some(system.total_memory()).filter(|&bytes| bytes > 0);
-    HostFacts { cpu: clean(&models.join(", ")), memory_bytes }
+    HostFacts { cpu: clean(&models.join(", ")), memory_bytes, uptime: uptime(host_root) }
+}
+
+pub fn uptime(host_root: &Path) -> Duration {
+    let told = sysfs::contents(host_root.join("proc/uptime")).for_display();
+    told.and_then(|text| Duration::try_from_secs_f64(leading_number(&text)?).ok()).unwrap_or_else(clock::since_boot)
 }
 
 /// Tells this machine from another that a server knows by the same name. It is a digest, as systemd asks that the

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use nix::fcntl::AT_FDCWD;
 
-use super::sysfs;
+use super::{host, sysfs};
 use crate::model::bus_id::BusId;
 use crate::model::clock;
 use crate::model::limits::MAX_LOGGED_ERRORS;
@@ -29,10 +29,7 @@ const CHANNEL_REMOVED: u32 = 45;
 pub fn recent_errors(host_root: &Path) -> Seen<KernelLog> {
     let path = host_root.join("dev/kmsg");
     // This process's own clock says the same.
-    let uptime = sysfs::contents(host_root.join("proc/uptime")).for_display();
-    let uptime = uptime.and_then(|text| Duration::try_from_secs_f64(leading_number(&text)?).ok());
-    let uptime = uptime.unwrap_or_else(clock::since_boot);
-    sysfs::seen(&path, sysfs::open(AT_FDCWD, &path).and_then(|log| read(log, uptime)))
+    sysfs::seen(&path, sysfs::open(AT_FDCWD, &path).and_then(|log| read(log, host::uptime(host_root))))
 }
 
 fn read(mut log: File, uptime: Duration) -> io::Result<KernelLog> {

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::protocol::{Event, Plan, Sink};
+use crate::model::metric::Metric;
 use crate::model::record::DeviceRecord;
 use crate::model::scan::Driver;
 use crate::model::seen::Seen;
@@ -36,6 +37,9 @@ pub fn read_hwmon(pci_folder: &Path, record: &mut DeviceRecord) {
         read_temperatures(&hwmon, &mut temperature, signals);
         let watts = |name: &str| sysfs::sensor(&hwmon.join(name)).map(|microwatts| microwatts as f64 / 1e6);
         power = power.or_if_absent(|| watts("power1_average")).or_if_absent(|| watts("power1_input"));
+        // The xe driver has no other measure of power.
+        let energy = sysfs::sensor(&hwmon.join("energy1_input"));
+        signals.numbers.put(Metric::EnergyJoulesTotal, energy.map(|microjoules| microjoules as f64 / 1e6));
         let limit = watts("power1_cap");
         if !limit.is_absent() && limit != Seen::Value(0.0) {
             signals.power_limit_watts = limit;

@@ -6,6 +6,7 @@
 mod affinity;
 mod bandwidth;
 mod cuda;
+mod glances;
 mod kernel;
 mod load;
 mod memory;
@@ -112,7 +113,10 @@ impl Tester<'_> {
 
     /// The loads ran together, so each has its own row whatever became of another.
     fn conclude_load(&self, runtime: &dyn Runtime, speeds: Vec<load::Speed>) -> Result<(), Stop> {
+        // The attributes of a GPU that shares the host's memory are made up.
+        let has_own_memory = runtime.memory().is_ok_and(|memory| !memory.is_the_hosts);
         for load::Speed { test, result, peak } in speeds {
+            let peak = peak.filter(|_| has_own_memory);
             self.supervisor.send_row(TestResult { peak, ..TestResult::of(&self.job.device, test, result) });
         }
         if runtime.is_broken() {

@@ -2,7 +2,6 @@
 
 use harness::db::READERS;
 use harness::five_hosts::{FiveHosts, scenario};
-use harness::host::gpus_of_host;
 use harness::server::SUPERUSER;
 use harness::workspace::{built, eventually, skip};
 use serde_json::json;

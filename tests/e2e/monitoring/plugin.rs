@@ -56,7 +56,8 @@ fn one_command_serves_every_host() {
 fn icingas_command_takes_the_count_of_its_host() {
     let (host, definition) = (Host::new(&gpus(2)), recipe("Alert through Icinga", "icinga").remove(0));
     let array = definition.lines().find_map(|line| line.trim().strip_prefix("command = ")).unwrap();
-    let array = replaced(array, r#"/usr/bin/sudo", "-u", "postgres", "/usr/bin/gpu-probe"#, probe_on(&host).to_str().unwrap());
+    let array =
+        replaced(array, r#"/usr/bin/sudo", "-u", "postgres", "/usr/bin/gpu-probe"#, probe_on(&host).to_str().unwrap());
     for (count, status) in [("2", 0), ("3", 2)] {
         let words: Vec<String> = serde_json::from_str(&replaced(&array, "$gpus$", count)).unwrap();
         assert_eq!(finish(Command::new(&words[0]).args(&words[1..])).code, status);

@@ -6,6 +6,7 @@ mod gone;
 mod jobs;
 mod limit;
 mod load;
+mod mps;
 mod pool;
 mod waiting;
 

@@ -1,5 +1,7 @@
 //! `gpu-probe burn-in`: each fault beside its healthy twin.
 
+mod under_load;
+
 use std::process::Command;
 
 use harness::host::{Host, code, columns, finish, gpus, instance, mig_uuid, uuid};
@@ -106,43 +108,25 @@ fn only_like_is_compared_and_a_lone_card_has_a_floor() {
 }
 
 #[apply(case)]
-fn what_changes_under_load_is_named() {
-    let cases = [
-        (json!({ "ecc_errors": 8 }), "failed", "1 new uncorrectable ECC errors"),
-        (json!({ "corrected_errors": 500 }), "failed", "500 new correctable"),
-        (json!({ "corrected_errors": 2 }), "passed", "2 new correctable"),
-        (json!({ "remapped_rows": [1, 0] }), "failed", "1 new remapped rows"),
-        (json!({ "pcie_replays": 1000 }), "failed", "1000 new PCIe replays"),
-        (json!({ "nvlink_errors": 1000 }), "passed", "1000 new NVLink errors"),
-        (json!({ "nvlink_errors": 10000 }), "failed", "10000 new NVLink errors"),
-        (json!({ "slowdown_reasons": 0x20, "memory_temperature": 100 }), "failed", "heat slowed it"),
-        (json!({ "slowdown_reasons": 0x8 }), "failed", "the hardware slowed it"),
-        (json!({ "xids": [48] }), "failed", "Xid 48"),
-        (json!({ "thermal_slowdown": true }), "failed", "heat slowed it"),
-        (json!({ "power_brake": true }), "failed", "the power brake slowed it"),
-        (json!({ "slowdown_reasons": 0x24, "temperature": 80 }), "passed", "peaked at 80 C"),
-        (json!({ "temperature": 90 }), "failed", "its load was stopped"),
-        (json!({ "temperature_margin": -3 }), "failed", "its load was stopped"),
-        (json!({ "faults": { "ecc": code(999) } }), "failed", "can no longer be read"),
-    ];
-    for some in cases.chunks(3) {
-        let host = Host::new(&gpus(some.len()));
-        for (index, (change, ..)) in some.iter().enumerate() {
-            host.set(&format!("gpus/{index}/under_load"), change.clone());
-            host.set(&format!("gpus/{index}/ecc_errors"), 7).set(&format!("gpus/{index}/nvlinks"), json!(["switch"]));
-        }
-        let rows = host.report(&["--burn-in", "3s"])["tests"].take();
-        for (index, (_, outcome, words)) in some.iter().enumerate() {
-            assert_has!(row(&rows, index, "under_load"), format!("\"outcome\":\"{outcome}\""), words);
-        }
+fn only_a_memory_that_is_really_shared_has_no_floor() {
+    let host = Host::new(&gpus(2));
+    for index in 0..2 {
+        host.set(&format!("gpus/{index}/chip_to_chip"), true)
+            .set(&format!("gpus/{index}/cuda/speed/memory_speed"), 0.05);
     }
+    host.set("gpus/1/faults/memory", code(3)).set("gpus/1/cuda/integrated", true);
+    assert_eq!(failures(&burn_in(&host, &[])), ["0 memory_speed"]);
 }
 
 #[apply(case)]
-fn lifetime_errors_count_where_there_are_no_others() {
-    let host = Host::new(&gpus(1));
-    host.set("gpus/0/has_only_lifetime_errors", true).set("gpus/0/under_load/corrected_errors", 500);
-    assert_has!(row(&burn_in(&host, &[]), 0, "under_load"), "failed", "500 new correctable");
+fn vgpu_is_not_held_to_its_peers_nor_a_guest_to_their_copies() {
+    for (virtualization, failed) in [(0, &["0 bandwidth", "0 compute_speed"][..]), (1, &["0 compute_speed"]), (2, &[])]
+    {
+        let host = Host::new(&gpus(3));
+        (0..3).for_each(|index| _ = host.set(&format!("gpus/{index}/virtualization"), virtualization));
+        host.set("gpus/0/cuda", json!({ "speed": { "compute_speed": 0.4 }, "gb_per_second": [12, 6] }));
+        assert_eq!(failures(&burn_in(&host, &[])), failed);
+    }
 }
 
 #[apply(case)]
@@ -172,7 +156,9 @@ fn hot_card_is_loaded_no_further() {
 fn fault_of_a_kernel_under_load_keeps_the_watch() {
     let host = Host::new(&linked(gpus(2)));
     host.set("gpus/0/faults/tensor_speed", code(719)).set("gpus/0/under_load/xids", json!([13]));
-    assert_eq!(failures(&burn_in(&host, &[])), ["0 tensor_speed", "0 under_load"]);
+    let rows = burn_in(&host, &[]);
+    assert_eq!(failures(&rows), ["0 tensor_speed"]);
+    assert_has!(row(&rows, 0, "under_load"), "Xid 13");
     let rows = burn_in(host.set("gpus/0/faults/tensor_speed", "crash"), &[]);
     assert_eq!((failures(&rows), rows.as_array().unwrap().len()), (vec!["0 compute_speed".to_string()], 16));
 }

@@ -145,6 +145,13 @@ fn under_a_real_device_cgroup() {
     let mut answers = vec![statuses_from_script(&host, &[], &script)];
     host.play(&gpus(4));
     answers.push(statuses_from_script(host.set("gpus/3/faults/handle", code(4)), &[], &script));
+    host.link("dev/nvidiactl", "/dev/full");
+    let host = in_container(host);
+    let mut barred = Command::new("sh");
+    let barred = finish(
+        barred.args(["-ec", &script, "sh"]).arg(built("gpu-probe")).arg("--config").arg(host.conf_file()).arg("check"),
+    );
     harness::workspace::eventually("the cgroup is empty", || fs::remove_dir(&group).is_ok());
     assert_eq!(answers, [["ok"; 2]; 2]);
+    assert_has!(barred.stdout, "GPU CRITICAL", "/dev/nvidiactl", "Recreate the container");
 }

@@ -49,6 +49,10 @@ fn faults_and_twins() -> Vec<(&'static str, &'static str, Value, Value)> {
             ));
         }
     }
+    let margin = |left: i32, degrees: u32| json!({ "temperature_margin": left, "temperature": degrees });
+    for twin in [margin(1, 86), margin(-5, 45)] {
+        rows.push(("temperature_high", "degraded", margin(-1, 88), twin));
+    }
     let with_margin = |memory: u32| json!({ "temperature_margin": 20, "memory_temperature": memory });
     rows.push(("memory_temperature_high", "degraded", with_margin(106), with_margin(105)));
     for (check, status, key, broken, twin) in [
@@ -63,7 +67,6 @@ fn faults_and_twins() -> Vec<(&'static str, &'static str, Value, Value)> {
         ("sensor_absurd", "degraded", "temperature", json!(u32::MAX), json!(0)),
         ("sensor_absurd", "degraded", "utilization", json!(101), json!(100)),
         ("temperature_high", "degraded", "temperature", json!(86), json!(85)),
-        ("temperature_high", "degraded", "temperature_margin", json!(-1), json!(1)),
         ("memory_temperature_high", "degraded", "memory_temperature", json!(96), json!(95)),
         ("vgpu_unlicensed", "degraded", "licensed", json!(false), json!(true)),
         ("ecc_off", "ok", "ecc_off", json!(true), json!(false)),

@@ -142,3 +142,79 @@ fn text_keeps_a_devices_words_as_text() {
     assert_has!(run.stdout, first, "# TYPE gpu_energy_joules_total counter\n", r#"uuid="GPU-\"} 7 \\"} 1"#);
     assert_eq!(run.code, 0);
 }
+
+#[apply(case)]
+fn time_that_the_host_cannot_have_run_has_no_sample() {
+    let host = Host::new(&gpus(1));
+    for (uptime, seconds, expected) in
+        [("900.0 0", 400_000, None), ("500000.0 0", 400_000, Some(400_000.0)), ("1e12 0", -3, None)]
+    {
+        host.write("proc/uptime", uptime);
+        let micros = (seconds as i64 * 1_000_000) as u64;
+        let xml = format!(
+            "<nvidia_smi_log><gpu id=\"0000:1a:00.0\"><product_name>V100</product_name><clocks_event_reasons_counters>\
+             <clocks_event_reasons_counters_sw_power_cap>{micros} us</clocks_event_reasons_counters_sw_power_cap>\
+             </clocks_event_reasons_counters></gpu></nvidia_smi_log>"
+        );
+        host.set("replies", json!({ "-q -x": { "stdout": xml }, "*": { "exit": 2 } }));
+        let report = host.report(&["--metrics", "--backend", "nvidia-smi"]);
+        assert_eq!(numbers(&report, 0).get("throttled_power_seconds_total").copied(), expected);
+    }
+}
+
+#[apply(case)]
+fn power_of_several_times_the_limit_is_absurd_and_a_brief_excess_is_not() {
+    let host = Host::new(&gpus(2));
+    host.set("gpus/0/watts", 752).set("gpus/1/watts", 330);
+    super::through_both(&host, || {
+        assert_has!(
+            harness::host::columns(&host.report(&[])["problems"], "check_id detail").concat(),
+            "sensor_absurd|",
+            "power 752"
+        );
+        assert_eq!(host.devices("status power_watts"), ["degraded|null", "ok|330.0"]);
+        let report = host.report(&["--metrics"]);
+        assert_eq!([0, 1].map(|index| numbers(&report, index).get("power_watts").copied()), [None, Some(330.0)]);
+    });
+}
+
+#[apply(case)]
+fn intel_gives_its_energy() {
+    let host = Host::new(&gpus(0));
+    let folder = host.add_pci("0000:03:00.0", [0x8086, 0xe211, 0x0300], Some("xe"));
+    host.write(&format!("{folder}/hwmon/hwmon0/energy1_input"), "22000000000000\n");
+    assert_numbers(&numbers(&host.report(&["--metrics"]), 0), &[("energy_joules_total", 22e6)]);
+}
+
+/// These bounds are tighter than the product's own.
+#[apply(case)]
+fn every_real_capture_gives_only_numbers_of_sense() {
+    let host = Host::new(&gpus(0));
+    host.write("proc/uptime", "31536000.0 0");
+    let mut samples = 0;
+    for folder in ["nvidia-smi-xml", "../real-machines/nvidia-smi-xml"] {
+        for file in fs::read_dir(super::capture(folder)).unwrap().map(|file| file.unwrap().path()) {
+            host.set(
+                "replies",
+                json!({ "-q -x": { "stdout": fs::read_to_string(&file).unwrap() }, "*": { "exit": 2 } }),
+            );
+            for line in
+                host.probe(&["metrics", "--backend", "nvidia-smi"]).stdout.lines().filter(|line| !line.starts_with('#'))
+            {
+                let (name, value) = (line.split(['{', ' ']).next().unwrap(), line.rsplit(' ').next().unwrap());
+                let most = match name.trim_end_matches("_total").rsplit('_').next().unwrap() {
+                    "up" | "use" | "ratio" | "info" => 1.0,
+                    "generation" | "width" => 16.0,
+                    "celsius" => 125.0,
+                    "watts" => 3000.0,
+                    "seconds" => 4e7,
+                    "hertz" => 2e10,
+                    _ => 1e12,
+                };
+                assert!((0.0..=most).contains(&value.parse::<f64>().unwrap()), "{}: {line}", file.display());
+                samples += 1;
+            }
+        }
+    }
+    assert!(samples > 1000, "{samples}");
+}

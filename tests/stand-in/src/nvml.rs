@@ -100,10 +100,10 @@ extern "C" fn nvmlDeviceGetHandleByIndex_v2(index: c_uint, handle: &mut *const G
 }
 
 /// `words` is the size of a record, whose first two words are the pid and the memory.
-fn list_processes(gpu: &Gpu, words: usize, count: &mut c_uint, buffer: *mut u64) -> bool {
-    let fits = gpu.processes.len() <= *count as usize;
-    *count = gpu.processes.len() as c_uint;
-    for (position, &(pid, mib)) in gpu.processes.iter().enumerate().filter(|_| fits) {
+fn list_processes(processes: &[(u32, u64)], words: usize, count: &mut c_uint, buffer: *mut u64) -> bool {
+    let fits = processes.len() <= *count as usize;
+    *count = processes.len() as c_uint;
+    for (position, &(pid, mib)) in processes.iter().enumerate().filter(|_| fits) {
         // SAFETY: as with the real library, the caller answers for the buffer's size.
         unsafe { buffer.add(position * words).copy_from([pid.into(), mib << 20, u64::MAX, 0].as_ptr(), words) };
     }
@@ -162,17 +162,27 @@ device_calls! {
         size.memorySizeMB = gpu.memory_mib
     }
     nvmlDeviceGetComputeRunningProcesses "processes" (gpu, count: &mut c_uint, buffer: *mut u64) {
-        if !list_processes(gpu, 2, count, buffer) {
+        if !list_processes(&gpu.processes, 2, count, buffer) {
             return INSUFFICIENT_SIZE;
         }
     }
     nvmlDeviceGetComputeRunningProcesses_v3 "processes" (gpu, count: &mut c_uint, buffer: *mut u64) {
-        if !list_processes(gpu, if SCENARIO.wide_process_records { 4 } else { 3 }, count, buffer) {
+        if !list_processes(&gpu.processes, if SCENARIO.wide_process_records { 4 } else { 3 }, count, buffer) {
+            return INSUFFICIENT_SIZE;
+        }
+    }
+    nvmlDeviceGetGraphicsRunningProcesses_v3 "drawing" (gpu, count: &mut c_uint, buffer: *mut u64) {
+        if !list_processes(&gpu.drawing, 3, count, buffer) {
+            return INSUFFICIENT_SIZE;
+        }
+    }
+    nvmlDeviceGetMPSComputeRunningProcesses_v3 "mps_clients" (gpu, count: &mut c_uint, buffer: *mut u64) {
+        if !list_processes(&gpu.mps_clients, 3, count, buffer) {
             return INSUFFICIENT_SIZE;
         }
     }
     nvmlDeviceGetNvLinkState "nvlink" (gpu, link: c_uint, active: &mut c_uint) {
-        if link as usize >= gpu.nvlinks.len() {
+        if gpu.nvlinks.get(link as usize).is_none_or(|end| end == "missing") {
             return INVALID_ARGUMENT;
         }
         *active = (!["down", "asleep"].contains(&gpu.nvlinks[link as usize].as_str())).into()

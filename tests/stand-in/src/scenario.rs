@@ -74,6 +74,9 @@ pub struct Gpu {
     pub slowdown_reasons: u64,
     /// Degrees left. A GPU without it has the limits of `TEMPERATURE_LIMITS` in its place.
     pub temperature_margin: Option<i32>,
+    pub target_temperature: Option<u32>,
+    /// The clock of its processors.
+    pub megahertz: Option<u32>,
     pub memory_temperature: u32,
     /// The default is `DEFAULT_POWER_LIMIT`.
     pub power_limit: Option<u32>,
@@ -103,7 +106,10 @@ pub struct Gpu {
     pub mig: Option<Vec<Option<Gpu>>>,
     /// Pids, and MiB used.
     pub processes: Vec<(u32, u64)>,
-    /// The far end of each link: a bus id or `switch`; or else `down` or `asleep`.
+    /// The same, of those that only draw, and of the clients of MPS that the other list lacks.
+    pub drawing: Vec<(u32, u64)>,
+    pub mps_clients: Vec<(u32, u64)>,
+    /// The far end of each link: a bus id or `switch`; or else `down`, `asleep` or `missing`.
     pub nvlinks: Vec<String>,
     pub cuda: Cuda,
     /// What only the metrics show. The rest are of NVML's units: mJ, ns and percent.
@@ -112,10 +118,13 @@ pub struct Gpu {
     pub fan: Option<u32>,
     pub pcie_replays: u32,
     pub nvlink_errors: i32,
+    pub nvlink_replays: i32,
     /// Sent to whoever listens for events.
     pub xids: Vec<u64>,
     /// What takes the place of these values once this process has launched a burn-in's kernel.
     pub under_load: serde_json::Map<String, serde_json::Value>,
+    /// Those values hold only for so many milliseconds.
+    pub blip_ms: Option<u128>,
     #[serde(skip)]
     pub when_loaded: Option<Box<Gpu>>,
     /// By call: `handle`, `name`, `memory` and so on. Those of libcuda go by their own names without `_v2`, and
@@ -145,6 +154,8 @@ pub struct Cuda {
     pub loses_some_peer_copies: bool,
     /// To the device, and from it.
     pub gb_per_second: Option<[f64; 2]>,
+    /// So many of its first copies take ten times as long.
+    pub copies_to_wake: u32,
     /// Of the burn-in's kernels, as shares of a sound GPU's speed, by their names.
     pub speed: HashMap<String, f64>,
     /// Those kernels are slow only until so many milliseconds after the first.
@@ -243,7 +254,8 @@ pub static LOAD_BEGAN: OnceLock<Instant> = OnceLock::new();
 
 impl Gpu {
     pub fn now(&self) -> &Gpu {
-        self.when_loaded.as_deref().filter(|_| LOAD_BEGAN.get().is_some()).unwrap_or(self)
+        let holds = |began: &Instant| self.blip_ms.is_none_or(|most| began.elapsed().as_millis() < most);
+        self.when_loaded.as_deref().filter(|_| LOAD_BEGAN.get().is_some_and(holds)).unwrap_or(self)
     }
 
     pub fn name_bytes(&self) -> Vec<u8> {

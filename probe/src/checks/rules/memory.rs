@@ -2,9 +2,9 @@
 
 use super::simple::count;
 use crate::checks::definition::{Judged, Subject, Verdict};
+use crate::model::limits::CORRECTABLE_ERRORS;
 use crate::model::problem::Outcome;
 
-const CORRECTABLE_ERRORS: u64 = 20_000_000;
 const CORRECTABLE_SRAM_ERRORS: u64 = 10_000;
 /// NVIDIA's table of retired pages holds 64.
 const RETIRED_PAGES: u64 = 63;

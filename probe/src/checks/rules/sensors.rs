@@ -1,17 +1,12 @@
 //! Temperature and power.
 
-use std::ops::RangeInclusive;
-
 use super::simple::flag;
 use crate::checks::definition::{Judged, Subject, Verdict};
+use crate::model::heat::{Heat, limit};
 use crate::model::limits::{MAX_MEMORY_BYTES, POSSIBLE_CELSIUS, POSSIBLE_PERCENT, POSSIBLE_WATTS};
 use crate::model::problem::Outcome;
 use crate::model::seen::{Gap, Seen};
 
-/// Outside this range a limit is a placeholder, or an offset from another limit.
-const POSSIBLE_LIMIT: RangeInclusive<f64> = 40.0..=200.0;
-
-const COOL_CELSIUS: f64 = 60.0;
 /// For a GPU that names no limit for its memory: that of an A100, and that of an MI300X.
 const USUAL_MEMORY_LIMIT: f64 = 95.0;
 const HIGHEST_MEMORY_LIMIT: f64 = 105.0;
@@ -22,7 +17,7 @@ pub fn absurd_values(on: &Subject) -> Judged {
     let sensors = [
         ("temperature", device.temperature_celsius, POSSIBLE_CELSIUS),
         ("memory temperature", on.signals.memory_temperature.clone().for_display(), POSSIBLE_CELSIUS),
-        ("power", device.power_watts, POSSIBLE_WATTS),
+        ("power", device.power_watts, on.signals.possible_watts()),
         ("utilization", device.utilization_percent, POSSIBLE_PERCENT),
         ("memory size", device.memory_total_bytes.map(|bytes| bytes as f64), 0.0..=MAX_MEMORY_BYTES as f64),
     ];
@@ -46,32 +41,15 @@ pub fn absurd_values(on: &Subject) -> Judged {
     }
 }
 
-fn limit(signal: &Seen<f64>) -> Result<Option<f64>, Gap> {
-    Ok(signal.get_if_present()?.copied().filter(|degrees| POSSIBLE_LIMIT.contains(degrees)))
-}
-
-/// How far a newer GPU is below its limit. Older ones give limits in place of this.
-fn margin(on: &Subject) -> Result<Option<f64>, Gap> {
-    let Some(&margin) = on.signals.temperature_margin.get_if_present()? else { return Ok(None) };
-    // A margin of exactly 0 on a cool GPU was never filled in.
-    if margin == 0.0 && on.device.temperature_celsius.is_some_and(|degrees| degrees < COOL_CELSIUS) {
-        return Ok(None);
-    }
-    let at_max = on.signals.margin_at_max_temperature.get_if_present()?;
-    let at_slowdown = on.signals.margin_at_slowdown.get_if_present()?;
-    Ok(Some(margin - at_max.or(at_slowdown).unwrap_or(&0.0)))
-}
-
-fn lowest_limit(on: &Subject) -> Result<Option<f64>, Gap> {
-    let limits = [limit(&on.signals.max_temperature)?, limit(&on.signals.slowdown_temperature)?];
-    Ok(limits.into_iter().flatten().reduce(f64::min))
+fn heat<'a>(on: &Subject<'a>) -> Heat<'a> {
+    Heat::new(on.device.temperature_celsius, on.signals)
 }
 
 pub fn temperature(on: &Subject) -> Judged {
-    match margin(on)? {
+    match heat(on).margin()? {
         Some(margin) if margin < 0.0 => Ok(Verdict::failed(format!("it is {} C hotter than its limit", -margin))),
         Some(margin) => Ok(Verdict::passed(format!("{margin} C below its limit"))),
-        None => against_limit("its temperature", on.device.temperature_celsius, lowest_limit(on)?),
+        None => against_limit("its temperature", on.device.temperature_celsius, heat(on).lowest_limit()?),
     }
 }
 
@@ -80,7 +58,7 @@ pub fn memory_temperature(on: &Subject) -> Judged {
     let limit = match limit(&on.signals.max_memory_temperature)? {
         Some(own) => Some(own),
         // The GPU has one margin for all of its sensors, and does not say which has used it up.
-        None => margin(on)?.map(|margin| if margin < 0.0 { USUAL_MEMORY_LIMIT } else { HIGHEST_MEMORY_LIMIT }),
+        None => heat(on).margin()?.map(|margin| if margin < 0.0 { USUAL_MEMORY_LIMIT } else { HIGHEST_MEMORY_LIMIT }),
     };
     against_limit("its memory's temperature", Some(degrees), limit)
 }
@@ -89,20 +67,15 @@ pub fn thermal_slowdown(on: &Subject) -> Judged {
     let signals = on.signals;
     let either = signals.thermal_slowdown.clone().or(signals.software_thermal_slowdown.clone());
     let verdict = flag(&either, "it is slowed down by heat")?;
-    if verdict.outcome == Outcome::Passed || signals.thermal_slowdown == Seen::Value(true) || is_at_a_limit(on)? {
+    if verdict.outcome == Outcome::Passed
+        || signals.thermal_slowdown == Seen::Value(true)
+        || heat(on).is_at_a_limit()?
+    {
         return Ok(verdict);
     }
     let verdict = Verdict::failed("it lowers its clock to hold its target temperature, below its limit")
         .with_hint("Many cards do so under load. More airflow would make it faster.");
     Ok(Verdict { is_only_worth_a_look: true, ..verdict })
-}
-
-fn is_at_a_limit(on: &Subject) -> Result<bool, Gap> {
-    let reaches = |degrees: Option<f64>, limit: Option<f64>| limit.is_some() && degrees >= limit;
-    let of_memory = on.signals.memory_temperature.get_if_present()?.copied();
-    Ok(margin(on)?.is_some_and(|margin| margin <= 0.0)
-        || reaches(on.device.temperature_celsius, lowest_limit(on)?)
-        || reaches(of_memory, limit(&on.signals.max_memory_temperature)?))
 }
 
 fn against_limit(what: &str, degrees: Option<f64>, limit: Option<f64>) -> Judged {

@@ -111,7 +111,7 @@ fn read_gpu(plan: &Plan, sink: &Sink, position: u32, gpu: &Gpu, began: Instant, 
     gpu.apply_errors(record);
     sink.settle(position, record);
     if record.answers() {
-        let processes = processes::read(gpu, &instances, record);
+        let processes = processes::read(gpu, &instances, record, &plan.settings.host_root);
         gpu.apply_errors(record);
         sink.settle(position, record);
         if plan.request.has_processes() {

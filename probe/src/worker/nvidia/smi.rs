@@ -51,6 +51,7 @@ pub(super) fn read(plan: &Plan, sink: &Sink) -> Result<(), Failure> {
     }
     for gpu in gpus.iter_mut().filter(|gpu| gpu.record.answers()) {
         common::read_node_access(plan, &mut gpu.record);
+        gpu.look_for_mps(&plan.settings.host_root);
     }
     // Sent after each command, so that one which hangs costs only its own fields.
     send(plan, sink, &gpus)?;

@@ -13,7 +13,7 @@ const CHECKED_COPIES: usize = 4;
 
 const LOST_HINT: &str = "Direct copies are most often lost to a translating IOMMU, or to ACS on a PCIe bridge. On \
                              bare metal, boot with iommu=pt or turn VT-d off, and turn ACS off in the BIOS. In a guest, \
-                             ask the host's owner.";
+                             ask the host's owner. Some drivers also offer a path that does not work, so try another version.";
 
 /// Sends a row for each way that has a direct path.
 pub fn run([one, other]: [&TestJob; 2], supervisor: &dyn Supervisor) {

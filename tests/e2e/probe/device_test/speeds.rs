@@ -58,7 +58,8 @@ fn slowest_link_of_the_route_counts() {
 
 #[apply(case)]
 fn what_cannot_be_judged_says_why() {
-    for (key, value, why) in [("virtualization", json!(1), "a guest"), ("chip_to_chip", json!(true), "over PCIe")] {
+    for (key, value, why) in [("virtualization", json!(1), "a far socket"), ("chip_to_chip", json!(true), "over PCIe")]
+    {
         let results = quick(h100_at(5.0).set(&format!("gpus/0/{key}"), value));
         assert_has!(results.assert(&[PASSED]).row(0, "bandwidth"), "not judged", why);
     }
@@ -70,6 +71,13 @@ fn what_cannot_be_judged_says_why() {
     assert_has!(quick(&host).assert(&[PASSED]).row(0, "bandwidth"), "far socket");
     host.write("sys/bus/pci/devices/0000:1a:00.0/local_cpulist", "0-1003");
     quick(&host).assert(&[SLOW]);
+}
+
+#[apply(case)]
+fn link_gets_time_to_wake() {
+    let host = Host::new(&gpus(1));
+    quick(host.set("gpus/0/cuda/copies_to_wake", 15)).assert(&[PASSED]);
+    quick(host.set("gpus/0/cuda/copies_to_wake", u32::MAX)).assert(&[SLOW]);
 }
 
 #[apply(case)]

@@ -24,6 +24,7 @@ pub struct Device {
     /// It is not the real time, so that a loaded machine cannot make the device look slow.
     pub clock_ms: f64,
     pub has_peer_access: bool,
+    copies: u32,
 }
 
 fn position(address: u64) -> usize {
@@ -49,7 +50,15 @@ fn map_memory(bytes: u64) -> &'static mut [u64] {
 impl Device {
     pub fn new(faults: &'static Cuda) -> Device {
         let memory = map_memory(faults.memory_mib.unwrap_or(DEFAULT_MEMORY_MIB) << 20);
-        Device { faults, memory, allocations: Vec::new(), pinned: Vec::new(), clock_ms: 0.0, has_peer_access: false }
+        Device {
+            faults,
+            memory,
+            allocations: Vec::new(),
+            pinned: Vec::new(),
+            clock_ms: 0.0,
+            has_peer_access: false,
+            copies: 0,
+        }
     }
 
     pub fn total_bytes(&self) -> u64 {
@@ -112,6 +121,8 @@ impl Device {
     /// `way` is 0 to the device, and 1 from it.
     pub fn spend_time_copying(&mut self, way: usize, host_address: usize, bytes: usize) {
         let slowdown = if self.pinned.contains(&host_address) { 1.0 } else { PAGEABLE_SLOWDOWN };
+        self.copies += 1;
+        let slowdown = slowdown * if self.copies <= self.faults.copies_to_wake { 10.0 } else { 1.0 };
         self.clock_ms += slowdown * bytes as f64 / self.faults.gb_per_second.unwrap_or(GB_PER_SECOND)[way] / 1e6;
     }
 

@@ -30,8 +30,9 @@ fn field(gpu: &Gpu, id: c_uint, link: c_uint) -> (&'static str, Option<i32>) {
     match id {
         29 | 30 => ("retirement", Some(gpu.retired_pages[id as usize - 29] as i32)),
         74 => ("violations", Some(gpu.time_at_power_limit as i32)),
-        162 | 163 => {
-            ("nvlink_errors", gpu.nvlinks.get(link as usize).map(|_| if id == 163 { gpu.nvlink_errors } else { 0 }))
+        161..=163 => {
+            let count = [gpu.nvlink_replays, 0, gpu.nvlink_errors][id as usize - 161];
+            ("nvlink_errors", gpu.nvlinks.get(link as usize).filter(|end| *end != "missing").map(|_| count))
         }
         82 => ("memory_temperature", Some(gpu.memory_temperature as i32)),
         165 => {
@@ -100,8 +101,9 @@ device_calls! {
     nvmlDeviceGetVbiosVersion "vbios" (gpu, buffer: *mut c_char, length: c_uint) { copy_text(gpu.vbios.as_bytes(), buffer, length) }
     nvmlDeviceGetCurrentClocksThrottleReasons "slowdown" (gpu, reasons: &mut u64) { *reasons = gpu.slowdown_mask() }
     nvmlDeviceGetTemperatureThreshold "limits" (gpu, kind: c_uint, degrees: &mut c_uint) {
-        match TEMPERATURE_LIMITS.get(kind as usize) {
-            Some(&limit) if gpu.temperature_margin.is_none() => *degrees = limit,
+        match (TEMPERATURE_LIMITS.get(kind as usize), gpu.target_temperature) {
+            (Some(&limit), _) if gpu.temperature_margin.is_none() => *degrees = limit,
+            (_, Some(target)) if kind == 5 => *degrees = target,
             _ => return NOT_SUPPORTED,
         }
     }

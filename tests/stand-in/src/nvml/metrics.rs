@@ -36,7 +36,10 @@ device_calls! {
     nvmlDeviceRegisterEvents "events" (gpu, kinds: u64, set: &mut EventSet) { set.gpu = (kinds & XID_EVENT != 0).then_some(gpu) }
     nvmlDeviceGetClockInfo "clock" (gpu, kind: c_uint, megahertz: &mut c_uint) {
         let Some(&known) = MEGAHERTZ.get(kind as usize) else { return INVALID_ARGUMENT };
-        *megahertz = known
+        *megahertz = gpu.megahertz.filter(|_| kind < 2).unwrap_or(known)
+    }
+    nvmlDeviceGetDefaultApplicationsClock "default_clock" (gpu, kind: c_uint, megahertz: &mut c_uint) {
+        *megahertz = if kind < 2 { 1189 } else { MEGAHERTZ[2] }
     }
     nvmlDeviceGetFanSpeed_v2 "fan" (gpu, number: c_uint, percent: &mut c_uint) {
         let Some(speed) = gpu.fan.filter(|_| number == 0) else { return NOT_SUPPORTED };

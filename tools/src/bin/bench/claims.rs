@@ -65,11 +65,21 @@ pub fn on_greenplum() {
     show_ratio("claim_segments, against place_segments", [claim, place], 1.6);
 
     let worst = (0..10).map(|_| delay_ms(WAIT_FOR_SEGMENTS, &mut holder, &mut other)).fold(0.0, f64::max) - claim;
-    show("a waiter's answer after a release, beyond one call", format!("{worst:.0} ms at worst"), "500 ms", worst <= 500.0);
+    show(
+        "a waiter's answer after a release, beyond one call",
+        format!("{worst:.0} ms at worst"),
+        "500 ms",
+        worst <= 500.0,
+    );
 
     let probes = |waiters| probes_in_ten_seconds(WAIT_FOR_SEGMENTS, &cluster.hosts[0], &|| cluster.db(), waiters);
     let [one, many] = [1, 20].map(probes);
-    show("readings of a host in 10 s, for 20 waiters against one", format!("{many} against {one}"), "2 x", many <= 2 * one);
+    show(
+        "readings of a host in 10 s, for 20 waiters against one",
+        format!("{many} against {one}"),
+        "2 x",
+        many <= 2 * one,
+    );
 }
 
 fn delay_ms(wait: &str, holder: &mut Db, waiter: &mut Db) -> f64 {

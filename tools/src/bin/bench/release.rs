@@ -30,7 +30,8 @@ pub fn on_one_server() {
         let times = medians(301, [&mut call(&new), &mut call(&old)]);
         show_ratio(&format!("{function} on one server, against {}", baseline()), times, 0.95);
     }
-    let in_parallel = "SET max_parallel_workers_per_gather = 2; SET min_parallel_table_scan_size = 0; SET parallel_setup_cost = 0;
+    let in_parallel =
+        "SET max_parallel_workers_per_gather = 2; SET min_parallel_table_scan_size = 0; SET parallel_setup_cost = 0;
                        CREATE TABLE numbers AS SELECT generate_series(1, 100000); ANALYZE numbers; LOAD 'gpu_config'";
     for (what, source) in [("devices", "gpu_config.devices"), ("a parallel query with no claim", "numbers")] {
         let [mut new, mut old] = [&new, &old].map(|server| {

@@ -4,6 +4,7 @@
 mod burn_in;
 mod device_test;
 mod health;
+mod record;
 mod runner;
 
 use std::fs;
@@ -15,6 +16,7 @@ use comfy_table::{Table, presets};
 use gpu_probe::model::bus_id::BusId;
 use harness::host::columns;
 use harness::timing::medians;
+use harness::workspace::{new_folder, remove_scratch, write_script};
 use runner::Runner;
 use serde_json::Value;
 
@@ -155,7 +157,11 @@ fn print_timings(probe: &Path, tool: &Path) {
         (probe, &["report", "--one-by-one"]),
         (probe, &["report", "--backend", "nvidia-smi"]),
     ];
-    let mut runs = commands.map(|(program, arguments)| move || drop(output(program, arguments)));
+    let record = new_folder().display().to_string();
+    let mut runs = commands.map(|(program, arguments)| {
+        let all = if program == probe { [arguments, &["--state-dir", &record]].concat() } else { arguments.to_vec() };
+        move || drop(output(program, &all))
+    });
     let times = medians(9, runs.each_mut().map(|run| run as &mut dyn FnMut()));
     for ((program, arguments), time) in commands.into_iter().zip(times) {
         let name = program.file_name().unwrap_or_default().display();
@@ -179,6 +185,16 @@ fn compare_as_one_user(probe: &Runner, tool: &Runner) -> usize {
     differences
 }
 
+/// A program that runs the probe with a record of its own, so that the check leaves nothing in a real one.
+fn with_own_record(probe: &Path) -> PathBuf {
+    let folder = new_folder();
+    write_script(
+        &folder.join("gpu-probe"),
+        &format!("exec '{}' --state-dir '{}' \"$@\"", probe.display(), folder.display()),
+    );
+    folder.join("gpu-probe")
+}
+
 fn main() -> ExitCode {
     let Arguments { probe, fixtures } = Arguments::parse();
     let tool = gpu_probe::worker::nvidia::smi::find();
@@ -188,7 +204,7 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     };
     // The build may be in a folder that is closed to other users.
-    let copy = harness::workspace::new_folder().join("gpu-probe");
+    let copy = new_folder().join("gpu-probe");
     fs::copy(&probe, &copy).expect("a copy of the probe");
 
     let is_root = nix::unistd::geteuid().is_root();
@@ -200,15 +216,16 @@ fn main() -> ExitCode {
     for &(user, is_nobody) in users {
         println!("As {user}:");
         let runner = |program: &Path| Runner { program: program.into(), is_nobody, fixtures: fixtures.join(user) };
-        faults += compare_as_one_user(&runner(&copy), &runner(&tool));
-        let tested = runner(&copy).json(&["report", "--test=quick"]);
+        let probe = runner(&with_own_record(&copy));
+        faults += compare_as_one_user(&probe, &runner(&tool)) + record::check(&probe);
+        let tested = probe.json(&["report", "--test=quick"]);
         let failed = columns(&tested["tests"], "outcome").iter().filter(|outcome| *outcome == "failed").count();
         println!("{failed} rows of the quick device test failed.\n");
-        faults += failed + burn_in::check(&runner(&copy));
+        faults += failed + burn_in::check(&probe);
     }
-    harness::workspace::remove_scratch();
     print_timings(&probe, &tool);
-    faults += device_test::check(&probe);
+    faults += record::check_runtime() + device_test::check(&with_own_record(&copy));
+    remove_scratch();
     println!("The outputs are in {}.", fixtures.display());
     ExitCode::from(u8::from(faults > 0))
 }

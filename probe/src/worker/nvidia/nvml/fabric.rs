@@ -38,7 +38,8 @@ fn nvlinks(gpu: &Gpu) -> Seen<NvLinks> {
         return Seen::Unreadable(cause);
     }
     let go_to_switches = go_to_switches == Seen::Value(true);
-    let mut links = NvLinks { active: active.len() as u32, inactive: inactive.len() as u32, go_to_switches };
+    let numbers = active.iter().chain(&inactive).map(|link| 1 << link).sum();
+    let mut links = NvLinks { active: active.len() as u32, inactive: inactive.len() as u32, go_to_switches, numbers };
     if !inactive.is_empty() {
         // From R520 on, a field tells a link that is down from one that sleeps or that the GPU does not have.
         let states = fields::read_for_links(gpu, NVML_FI_DEV_NVLINK_GET_STATE, &[active, inactive].concat());

@@ -30,6 +30,7 @@ pub fn read_faults(gpu: &Gpu, signals: &mut Signals) {
     memory::read(gpu, signals);
     read_slowdowns(gpu, signals);
     read_temperature_limits(gpu, signals);
+    read_power_limits(gpu, signals);
     fabric::read(gpu, signals);
     signals.is_licensed = is_licensed(gpu);
     signals.is_confidential_ready = is_confidential_ready(gpu);
@@ -49,20 +50,22 @@ pub fn read_the_rest(gpu: &Gpu, record: &mut DeviceRecord) {
         .map(|mode| Mode { is_on: mode.currently_enabled, will_be_on: mode.pending_enabled });
     signals.vbios_version = signals.note("its VBIOS", gpu.text(handle, &gpu.symbols().nvmlDeviceGetVbiosVersion));
 
-    let watts = |milliwatts: u32| f64::from(milliwatts) / 1000.0;
-    signals.power_limit_watts = gpu.see(handle.enforced_power_limit()).map(watts);
-    signals.default_power_limit_watts = gpu.see(handle.power_management_limit_default()).map(watts);
-    // It only explains a lowered limit.
-    if signals.power_limit_watts != signals.default_power_limit_watts {
-        signals.requested_power_limit_watts = gpu.see(handle.power_management_limit()).map(watts);
-    }
-
     signals.pcie_width = gpu.see(handle.current_pcie_link_width());
     signals.pcie_max_width = gpu.see(handle.max_pcie_link_width());
     signals.pcie_generation = signals.note("its PCIe generation", gpu.see(handle.current_pcie_link_gen()));
     signals.pcie_max_generation = signals.note("its highest PCIe generation", gpu.see(handle.max_pcie_link_gen()));
     let chip_to_chip = signals.note("its C2C mode", gpu.fill(&gpu.symbols().nvmlDeviceGetC2cModeInfoV, zeroed()));
     signals.is_integrated |= chip_to_chip.is_some_and(|mode| mode.isC2cEnabled != 0);
+}
+
+pub fn read_power_limits(gpu: &Gpu, signals: &mut Signals) {
+    let watts = |milliwatts: u32| f64::from(milliwatts) / 1000.0;
+    signals.power_limit_watts = gpu.see(gpu.handle.enforced_power_limit()).map(watts);
+    signals.default_power_limit_watts = gpu.see(gpu.handle.power_management_limit_default()).map(watts);
+    // It only explains a lowered limit.
+    if signals.power_limit_watts != signals.default_power_limit_watts {
+        signals.requested_power_limit_watts = gpu.see(gpu.handle.power_management_limit()).map(watts);
+    }
 }
 
 fn recovery_action(gpu: &Gpu) -> Seen<RecoveryAction> {
@@ -107,6 +110,11 @@ pub fn read_temperature_limits(gpu: &Gpu, signals: &mut Signals) {
     let blank = nvmlMarginTemperature_v1_t { version: struct_version::<nvmlMarginTemperature_v1_t>(1), ..zeroed() };
     let margin = gpu.fill(&gpu.symbols().nvmlDeviceGetMarginTemperature, blank);
     signals.temperature_margin = margin.map(|margin| margin.marginTemperature.into());
+
+    // It only explains a margin that is used up.
+    if matches!(signals.temperature_margin, Seen::Value(..=0.0)) {
+        signals.target_temperature = threshold(TemperatureThreshold::AcousticCurr);
+    }
 
     let ids = [
         field_id::NVML_FI_DEV_MEMORY_TEMP,

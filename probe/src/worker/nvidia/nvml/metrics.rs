@@ -24,6 +24,8 @@ const NVLINK_ERRORS: LinkCounters = LinkCounters(
         id::NVML_FI_DEV_NVLINK_COUNT_RCV_ERRORS,
     ],
 );
+const NVLINK_REPLAYS: LinkCounters =
+    LinkCounters(&[id::NVML_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL], &[id::NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY]);
 const NVLINK_RECOVERIES: LinkCounters = LinkCounters(
     &[id::NVML_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL],
     &[id::NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY, id::NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_EVENTS],
@@ -50,16 +52,20 @@ pub fn read(gpu: &Gpu, signals: &Signals) -> Numbers {
     let rows = gpu.see(memory::remapped_rows(gpu));
     numbers.put(Metric::RemappedRowsCorrectableTotal, rows.map(|rows| rows.correctable.into()));
     numbers.put(Metric::PcieReplaysTotal, gpu.see(handle.pcie_replay_counter()).map(f64::from));
-    if let Seen::Value(links) = signals.nvlinks {
-        let links: Vec<u32> = (0..links.active + links.inactive).collect();
-        numbers.put(Metric::NvlinkErrorsTotal, of_links(gpu, &NVLINK_ERRORS, &links));
-        numbers.put(Metric::NvlinkRecoveriesTotal, of_links(gpu, &NVLINK_RECOVERIES, &links));
-    }
+    numbers.put(Metric::NvlinkErrorsTotal, of_links(gpu, &NVLINK_ERRORS, signals));
+    numbers.put(Metric::NvlinkRecoveriesTotal, of_links(gpu, &NVLINK_RECOVERIES, signals));
     numbers
 }
 
-fn of_links(gpu: &Gpu, LinkCounters(of_all, of_each): &LinkCounters, links: &[u32]) -> Seen<f64> {
-    sum(gpu, of_all, &[0]).or_if_absent(|| sum(gpu, of_each, links))
+/// They are among the NVLink errors too.
+pub fn nvlink_replays(gpu: &Gpu, signals: &Signals) -> Option<f64> {
+    of_links(gpu, &NVLINK_REPLAYS, signals).for_display()
+}
+
+fn of_links(gpu: &Gpu, LinkCounters(of_all, of_each): &LinkCounters, signals: &Signals) -> Seen<f64> {
+    let Seen::Value(links) = signals.nvlinks else { return Seen::Absent };
+    let links: Vec<u32> = (0..u64::BITS).filter(|link| links.numbers >> link & 1 == 1).collect();
+    sum(gpu, of_all, &[0]).or_if_absent(|| sum(gpu, of_each, &links))
 }
 
 /// A part would look like a counter that has started again.

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
+use nvml_wrapper::bitmasks::device::ThrottleReasons;
+use nvml_wrapper::enum_wrappers::device::{Clock, GpuVirtualizationMode, TemperatureSensor};
 use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
 use nvml_wrapper_sys::bindings::{nvmlEventData_t, nvmlEventSet_t, nvmlEventTypeXidCriticalError};
 
@@ -11,7 +12,6 @@ use super::library::{self, Library};
 use super::{fabric, health, memory, metrics};
 use crate::model::inventory::Inventory;
 use crate::model::metric::Numbers;
-use crate::model::seen::Seen;
 use crate::model::signals::Signals;
 
 /// A driver that never runs out of events must not hold the watch up.
@@ -27,10 +27,19 @@ pub struct Monitor {
 
 /// The GPU at one moment.
 pub struct Glance {
-    pub celsius: Seen<f64>,
-    pub megahertz: Seen<u32>,
-    /// Those about heat and slowdowns.
+    pub celsius: Option<f64>,
+    pub watts: Option<f64>,
+    pub megahertz: Option<u32>,
+    /// The driver says that nothing holds its clock down.
+    pub has_no_reason_to_slow: bool,
+    /// Those about heat, power limits and slowdowns.
     pub signals: Signals,
+}
+
+#[derive(Default)]
+pub struct Counters {
+    pub numbers: Numbers,
+    pub nvlink_replays: Option<f64>,
 }
 
 impl Monitor {
@@ -51,14 +60,14 @@ impl Monitor {
     }
 
     /// Empty if the GPU is lost.
-    pub fn counters(&self) -> Numbers {
-        let Ok(gpu) = self.gpu() else { return Numbers::default() };
+    pub fn counters(&self) -> Counters {
+        let Ok(gpu) = self.gpu() else { return Counters::default() };
         let mut signals = Signals::default();
         memory::read(&gpu, &mut signals);
         fabric::read(&gpu, &mut signals);
         let mut numbers = metrics::read(&gpu, &signals);
         numbers.0.extend(signals.memory_errors().0);
-        numbers
+        Counters { numbers, nvlink_replays: metrics::nvlink_replays(&gpu, &signals) }
     }
 
     pub fn glance(&self) -> Option<Glance> {
@@ -66,8 +75,25 @@ impl Monitor {
         let mut signals = Signals::default();
         health::read_slowdowns(&gpu, &mut signals);
         health::read_temperature_limits(&gpu, &mut signals);
-        let celsius = gpu.see(gpu.handle.temperature(TemperatureSensor::Gpu)).map(f64::from);
-        Some(Glance { celsius, megahertz: gpu.see(gpu.handle.clock_info(Clock::SM)), signals })
+        health::read_power_limits(&gpu, &mut signals);
+        let reasons = gpu.handle.current_throttle_reasons();
+        Some(Glance {
+            celsius: gpu.handle.temperature(TemperatureSensor::Gpu).ok().map(f64::from),
+            watts: gpu.handle.power_usage().ok().map(|milliwatts| f64::from(milliwatts) / 1000.0),
+            megahertz: gpu.handle.clock_info(Clock::SM).ok(),
+            has_no_reason_to_slow: reasons.is_ok_and(|reasons| (reasons - ThrottleReasons::GPU_IDLE).is_empty()),
+            signals,
+        })
+    }
+
+    /// A GeForce names none, but its base clock is about two thirds of its highest. A vGPU's clock is not its own.
+    pub fn default_megahertz(&self) -> Option<u32> {
+        let handle = self.gpu().ok()?.handle;
+        if matches!(handle.virtualization_mode(), Ok(GpuVirtualizationMode::Vgpu)) {
+            return None;
+        }
+        let of_highest = || handle.max_clock_info(Clock::SM).map(|highest| highest / 3 * 2);
+        handle.default_applications_clock(Clock::Graphics).or_else(|_| of_highest()).ok()
     }
 
     pub fn pcie_generation(&self) -> Option<u32> {

@@ -1,5 +1,7 @@
 //! One `<gpu>` of the XML. Elements have been renamed over the years, so some have several paths.
 
+use std::path::Path;
+
 use super::health;
 use super::plain_output::{self, ListedGpu};
 use super::xml::Element;
@@ -10,6 +12,7 @@ use crate::model::record::{DeviceProcess, DeviceRecord};
 use crate::model::sanitize::clean;
 use crate::model::seen::Seen;
 use crate::model::signals::{Mode, Signals};
+use crate::os::mps;
 use crate::worker::nvidia::common::{self, NAMELESS};
 
 pub struct Gpu {
@@ -104,6 +107,15 @@ impl Gpu {
         common::set_models(record);
     }
 
+    pub fn look_for_mps(&mut self, host_root: &Path) {
+        let is_partitioned = self.record.is_partitioned;
+        for holder in self.record.holders_mut() {
+            let own = holder.device.device_index.filter(|_| is_partitioned);
+            let on_it = self.processes.iter().filter(|(instance, _)| *instance == own);
+            mps::tell_server_from_jobs(host_root, &on_it.map(|(_, process)| process.pid).collect::<Vec<_>>(), holder);
+        }
+    }
+
     /// With the UUIDs that are known by now.
     pub fn processes(&self) -> Vec<DeviceProcess> {
         let uuid_of = |instance: Option<u32>| {
@@ -166,10 +178,14 @@ fn read_processes(gpu: &Element, instance: Option<&Element>, holder: &mut Device
     let mut processes = Vec::new();
     let mut is_whole = list.seen().map(|_| ());
     for process in list.children("process_info") {
+        if instance.is_some_and(|instance| mig_ids(instance) != mig_ids(process)) {
+            continue;
+        }
+        let memory_used_bytes = mebibytes(process, &["used_memory"]).for_display();
         // C and M are compute processes; G alone only draws.
-        let only_draws = process.see(&["type"]) == Seen::Value("G");
-        let is_elsewhere = instance.is_some_and(|instance| mig_ids(instance) != mig_ids(process));
-        if only_draws || is_elsewhere {
+        if process.see(&["type"]) == Seen::Value("G") {
+            holder.drawing_bytes =
+                Some(holder.drawing_bytes.unwrap_or(0).saturating_add(memory_used_bytes.unwrap_or(0)));
             continue;
         }
         let Seen::Value(pid) = process.number(&["pid"]) else {
@@ -177,7 +193,6 @@ fn read_processes(gpu: &Element, instance: Option<&Element>, holder: &mut Device
             continue;
         };
         let name = process.text(&["process_name"]).for_display();
-        let memory_used_bytes = mebibytes(process, &["used_memory"]).for_display();
         processes.push(DeviceProcess { uuid: None, pid, name, memory_used_bytes });
     }
     holder.in_use = is_whole.map(|()| !processes.is_empty());

@@ -167,6 +167,7 @@ fn read_heat_and_power(gpu: &Element, signals: &mut Signals) {
     let degrees = |name: &str| gpu.number(&["temperature", name]);
     signals.max_temperature = degrees("gpu_temp_max_gpu_threshold");
     signals.slowdown_temperature = degrees("gpu_temp_slow_threshold");
+    signals.target_temperature = degrees("gpu_target_temperature");
     signals.temperature_margin = degrees("gpu_temp_tlimit");
     signals.margin_at_max_temperature = degrees("gpu_temp_max_gpu_tlimit_threshold");
     signals.margin_at_slowdown = degrees("gpu_temp_slow_tlimit_threshold");

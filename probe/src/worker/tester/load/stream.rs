@@ -12,7 +12,6 @@ const MOST_BYTES: u64 = 1024 * MIB;
 const MOST_BYTES_OF_THE_HOST: u64 = 64 * MIB;
 /// Enough threads to keep the fastest memory busy.
 const GRID_BLOCKS: u32 = 8192;
-/// A wrong word is added once in each launch. An even count could carry a wrong top bit out of the sum.
 const MOST_LAUNCHES: u32 = 31;
 
 pub struct Stream {
@@ -41,7 +40,8 @@ impl Workload for Stream {
 
     fn next_turn(&mut self, launches: u32, sums: Block) -> Turn {
         let mut turn = Turn { blocks: GRID_BLOCKS, launches: Vec::new(), right_total: 0, work: 0.0 };
-        for _ in 0..launches {
+        // A wrong word is added once in each launch. An even count could carry a wrong top bit out of the sum.
+        for _ in 0..launches | 1 {
             let [from, to] = self.blocks;
             turn.launches.push(vec![from.address, from.words, to.address, sums.address]);
             turn.right_total = turn.right_total.wrapping_add(self.total);

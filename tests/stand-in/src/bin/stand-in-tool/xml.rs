@@ -55,10 +55,14 @@ fn memory(gpu: &Gpu) -> String {
 
 fn inventory(gpu: &Gpu) -> String {
     let processes = |holder: &Gpu, ids: &str| -> String {
-        let process = |(pid, mib): &(u32, u64)| {
-            [ids.into(), tag("pid", pid), tag("type", "C"), tag("used_memory", format!("{mib} MiB"))].concat()
-        };
-        holder.processes.iter().map(|held| tag("process_info", process(held))).collect()
+        let mut listed = String::new();
+        for (kind, processes) in [("C", &holder.processes), ("G", &holder.drawing), ("M+C", &holder.mps_clients)] {
+            for (pid, mib) in processes {
+                let facts = [ids.into(), tag("pid", pid), tag("type", kind), tag("used_memory", format!("{mib} MiB"))];
+                listed += &tag("process_info", facts.concat());
+            }
+        }
+        listed
     };
     let mut all_processes = processes(gpu, "");
     let mut instances = String::new();

@@ -36,7 +36,7 @@ TEST_THREADS = --test-threads 4
 E2E = $(CARGO_TEST) -p e2e --test e2e -- $(TEST_THREADS)
 CARGO_FOR_SERVER = scripts/with-server '$(PG_CONFIG)' $(CARGO)
 
-.PHONY: all setup probe module build install install-files install-sql uninstall stand-ins release-build demo test \
+.PHONY: all setup probe module build install install-folder install-files install-sql uninstall stand-ins release-build demo test \
 	test-greenplum test-citus hardware-check bench package package-deb package-greenplum package-check \
 	test-aarch64 fresh-check upgrade-check lint
 
@@ -60,6 +60,11 @@ build: probe
 install: all
 	@scripts/as-owner '$(EXTENSIONDIR)' $(MAKE) --no-print-directory install-files \
 		PG_CONFIG="$$(command -v '$(PG_CONFIG)')" DESTDIR='$(DESTDIR)' TARGET='$(TARGET)'
+
+# For extension_control_path and dynamic_library_path of PostgreSQL 18.
+install-folder: all
+	@$(MAKE) --no-print-directory install-files BINDIR='$(or $(FOLDER),$(error Give FOLDER))/bin' LIBDIR='$(FOLDER)/lib' \
+		SHAREDIR='$(FOLDER)/share' MANDIR='$(FOLDER)/share/man/man1'
 
 install-files: install-sql
 	install -D -m 755 $(PROBE) '$(BINDIR)/gpu-probe'

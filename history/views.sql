@@ -34,9 +34,17 @@ FROM (SELECT uuid, name, hours, amount,
       WHERE ended > start AND ended <= (SELECT latest_sample FROM gpu_history._clock)) rise
 GROUP BY uuid, name, hours;
 
+-- What a counter has gained after this time is harmless. So a burn-in that the card has passed since then answers for it.
+CREATE VIEW gpu_history._last_rises AS
+SELECT uuid, name, max(ended) AS risen_at
+FROM (SELECT uuid, name, ended, sum(amount) OVER (PARTITION BY uuid, name ORDER BY ended DESC) AS since_then
+      FROM gpu_history._rises WHERE ended > now() - interval '24 hours') rise
+JOIN gpu_history._error_limits USING (name)
+WHERE since_then > harmless_in_an_hour GROUP BY uuid, name;
+
 CREATE OR REPLACE VIEW gpu_history.trends AS
 SELECT hostname, uuid, name, last_hour, last_day, last_week, is_rising, CASE WHEN is_rising THEN hint END AS hint,
-       '{}'::jsonb AS extra
+       CASE WHEN is_rising THEN json_build_object('risen_at', risen_at)::jsonb ELSE '{}' END AS extra
 FROM (SELECT *, last_hour > harmless_in_an_hour OR last_day > 24 * harmless_in_an_hour AS is_rising
       FROM (SELECT hostname, uuid, name, coalesce(sum(CASE hours WHEN 1 THEN amount END), 0)::numeric AS last_hour,
                    coalesce(sum(CASE hours WHEN 24 THEN amount END), 0)::numeric AS last_day,
@@ -45,6 +53,7 @@ FROM (SELECT *, last_hour > harmless_in_an_hour OR last_day > 24 * harmless_in_a
             WHERE read_at >= (SELECT latest_sample - interval '168 hours' FROM gpu_history._clock)
             GROUP BY hostname, uuid, name) counted
       JOIN gpu_history._error_limits USING (name)) judged
+LEFT JOIN gpu_history._last_rises USING (uuid, name)
 WHERE gpu_history._may_plan('metrics', 'devices') AND gpu_history._may_read('metrics', 'devices');
 COMMENT ON VIEW gpu_history.trends IS 'One row for each device and error counter: what it has gained, and whether that is too much.';
 

@@ -37,7 +37,7 @@
 \ir @engine@/claims.sql
 \ir api/summary.sql
 \ir verify/demands.sql
-\ir verify/misses.sql
+\ir verify/failures.sql
 \ir api/verify.sql
 \ir api/changes.sql
 \ir api/test_devices.sql

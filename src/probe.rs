@@ -12,6 +12,7 @@ use gpu_probe::model::problem::{Failure, HostStatus};
 use gpu_probe::model::report::Report;
 use gpu_probe::settings::from_server;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::libc;
 use pgrx::{Spi, check_for_interrupts, pg_sys};
 
 use crate::child::Child;
@@ -46,8 +47,7 @@ impl Call<'_> {
         if let Some(failure) = settings::refusal() {
             return Report::failed(failure).to_json();
         }
-        // SAFETY: the server sets it before any backend starts, and never changes it.
-        let program = unsafe { path_at((&raw const pg_sys::my_exec_path).cast()) }.with_file_name("gpu-probe");
+        let program = program();
         let mut command = Command::new(&program);
         command
             .arg("report")
@@ -72,6 +72,21 @@ impl Call<'_> {
             Report::failed(failure).to_json()
         })
     }
+}
+
+/// In the `bin` beside the module's own folder, or else beside the server's program. Only a superuser chooses either.
+fn program() -> PathBuf {
+    // SAFETY: all zeros is a valid Dl_info, and the call fills it with the name of the file that has this function.
+    let module = unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(program as *const libc::c_void, &mut found) != 0).then(|| path_at(found.dli_fname))
+    };
+    let beside_module = module.and_then(|module| Some(module.parent()?.parent()?.join("bin/gpu-probe")));
+    // SAFETY: the server sets it before any backend starts, and never changes it.
+    let server = unsafe { path_at((&raw const pg_sys::my_exec_path).cast()) };
+    beside_module
+        .filter(|program| program.is_absolute() && program.exists())
+        .unwrap_or_else(|| server.with_file_name("gpu-probe"))
 }
 
 /// Whether this server is a Citus worker, or a coordinator that has workers.

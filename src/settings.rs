@@ -2,6 +2,7 @@
 //! means the same on every engine.
 
 use std::ffi::{CStr, CString};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
@@ -26,6 +27,9 @@ fn new_value(setting: &Definition) -> &'static Value {
 /// loads, but has by then forgotten the DBA's.
 static DISPLACED: OnceLock<&Definition> = OnceLock::new();
 
+/// The server drops all values if the module first loads during a parallel query, and none can be set again there.
+static WERE_DROPPED: AtomicBool = AtomicBool::new(false);
+
 /// The server keeps these pointers for as long as it runs.
 fn kept(text: &str) -> &'static CStr {
     Box::leak(CString::new(text).unwrap_or_default().into_boxed_c_str())
@@ -42,7 +46,10 @@ pub fn define() {
         if source_of(setting) == source {
             continue;
         }
-        if source == PGC_S_CLIENT || is_on_the_command_line(setting) {
+        // SAFETY: it reads a counter of this process.
+        if unsafe { pg_sys::IsInParallelMode() } {
+            WERE_DROPPED.store(true, Relaxed);
+        } else if source == PGC_S_CLIENT || is_on_the_command_line(setting) {
             let _ = DISPLACED.set(setting);
         } else {
             // The value of a role or database has been dropped, and had hidden that of the files.
@@ -128,6 +135,10 @@ pub fn unknown() -> Vec<String> {
 
 /// Why this connection cannot probe as the DBA has configured it, if so.
 pub fn refusal() -> Option<Failure> {
+    if WERE_DROPPED.load(Relaxed) {
+        let detail = "gpu_config was first used during a parallel query, so this process lacks its settings";
+        return Some(Failure::new(HostStatus::BadSetting, detail, "Connect again, and use it outside one first."));
+    }
     if let Some(setting) = DISPLACED.get() {
         if setting.name == STATE_DIR.name {
             let detail = "only the server's configuration may give gpu_config.state_dir";

@@ -15,6 +15,8 @@ pub struct Report {
     pub format: u32,
     pub made_at: String,
     pub versions: Versions,
+    #[serde(default)]
+    pub site: Option<Site>,
     pub asked: Asked,
     /// The lines of the error of `verify_strict`.
     pub verify_failures: Vec<String>,
@@ -38,6 +40,15 @@ pub struct Versions {
     pub gpu_report: String,
     pub gpu_config: String,
     pub server: String,
+}
+
+/// The server that was asked.
+#[derive(Serialize, Deserialize)]
+pub struct Site {
+    pub cluster_name: Option<String>,
+    pub database: String,
+    pub port: u16,
+    pub machine: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -83,6 +94,10 @@ pub struct Fence {
     pub entry: String,
     pub state: Option<String>,
     pub in_use: Option<bool>,
+    #[serde(default)]
+    pub reason: Option<String>,
+    #[serde(default)]
+    pub fenced_at: Option<String>,
 }
 
 /// A row of `test_devices` has no peer and no median.
@@ -155,6 +170,9 @@ pub struct Trend {
     pub last_day: f64,
     pub last_week: f64,
     pub hint: Option<String>,
+    /// The card has passed a burn-in since.
+    #[serde(default)]
+    pub is_answered: bool,
 }
 
 /// What a vendor asks for. What a lost card cannot tell comes from the history.
@@ -190,13 +208,15 @@ pub struct Place {
     pub last_seen: String,
 }
 
+impl Device {
+    pub fn works(&self) -> bool {
+        self.status == "ok" || self.status == "degraded"
+    }
+}
+
 impl Test {
     pub fn is_busy(&self) -> bool {
         self.detail.as_ref().is_some_and(|detail| detail.starts_with("busy:"))
-    }
-
-    pub fn bars_acceptance(&self) -> bool {
-        self.outcome == "failed" || self.is_busy()
     }
 
     /// Its value against the median of its like.
@@ -212,23 +232,16 @@ impl Report {
             format: u32,
         }
         let bytes = fs::read(path).with_context(|| format!("{} cannot be read", path.display()))?;
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
         let damaged = || format!("{} is damaged, or was not written by --json", path.display());
-        let Head { format } = serde_json::from_slice(&bytes).with_context(damaged)?;
+        let Head { format } = serde_json::from_slice(bytes).with_context(damaged)?;
         ensure!(format == FORMAT, "{} has the format {format}, which needs a newer gpu-report", path.display());
-        serde_json::from_slice(&bytes).with_context(damaged)
+        serde_json::from_slice(bytes).with_context(damaged)
     }
 
-    /// The cluster is accepted if there is none.
-    pub fn reasons(&self) -> Vec<String> {
-        let mut reasons = self.verify_failures.clone();
-        for test in self.tests.iter().filter(|test| test.bars_acceptance()) {
-            let place =
-                [Some(&test.hostname), test.pci_bus_id.as_ref()].into_iter().flatten().cloned().collect::<Vec<_>>();
-            let what = if test.is_busy() { "not tested" } else { &test.test };
-            let [detail, hint] = [&test.detail, &test.hint].map(|text| text.as_deref().unwrap_or_default());
-            reasons.push(format!("{}: {what}: {detail}. {hint}", place.join(" ")));
-        }
-        reasons.dedup();
-        reasons
+    /// On one server the views say "localhost", which tells a reader of the page nothing.
+    pub fn machine_of<'a>(&'a self, hostname: &'a str) -> &'a str {
+        let machine = self.site.as_ref().and_then(|site| site.machine.as_deref());
+        machine.filter(|_| hostname == "localhost").unwrap_or(hostname)
     }
 }

@@ -8,10 +8,10 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
-use session::{Scope, Session, sql_array, sql_text};
+use session::{Name, Scope, Session, sql_array, sql_text};
 
 use crate::cli::Asked;
-use crate::data::{FORMAT, Report, Test};
+use crate::data::{FORMAT, Report, Site, Test};
 use crate::psql::literal;
 
 /// Results that do not apply are counted, as a large cluster has some hundred thousand.
@@ -24,7 +24,14 @@ const DEVICES: &str = "
     SELECT hostname, kind, uuid, pci_bus_id, name, serial, driver_version, memory_total_bytes, allowed, status
     FROM gpu_config.devices WHERE {here} ORDER BY hostname, pci_bus_id, kind = 'partition', device_index";
 const HOSTS: &str = "SELECT hostname, role, status FROM gpu_config.hosts WHERE {hosts} ORDER BY 1";
-const FENCES: &str = "SELECT * FROM gpu_config.fences WHERE {here} ORDER BY hostname, entry";
+const FENCES: &str = "
+    SELECT *, extra ->> 'reason' AS reason, extra ->> 'fenced_at' AS fenced_at
+    FROM gpu_config.fences WHERE {here} ORDER BY hostname, entry";
+const SITE: &str = "
+    SELECT (SELECT nullif(setting, '') FROM pg_settings WHERE name = 'cluster_name') AS cluster_name,
+           current_database() AS database, current_setting('port')::int AS port";
+const MACHINE: &str = "SELECT machine_name AS name FROM gpu_config.host_settings WHERE hostname = 'localhost' AND machine_name IS NOT NULL LIMIT 1";
+const COORDINATOR: &str = "SELECT hostname AS name FROM gpu_config.hosts WHERE role LIKE 'coordinator%'";
 const LINKS: &str = "SELECT hostname, uuid, peer_uuid, link FROM gpu_config.links WHERE {hosts}";
 
 pub fn report(dbname: Option<&str>, asked: Asked) -> Result<Report> {
@@ -44,17 +51,20 @@ pub fn report(dbname: Option<&str>, asked: Asked) -> Result<Report> {
     eprintln!("Verifying the hosts...");
     let verify_failures = verify(&mut session, &asked)?;
     eprintln!("Reading the devices and their checks...");
+    let mut checks = session.read("gpu_config.checks", CHECKS)?;
     if let Some(card) = &mut card {
         card::complete(&mut session, card)?;
+        card::count_what_its_fence_excuses(&mut session, card, &mut checks)?;
     }
     Ok(Report {
         format: FORMAT,
         made_at: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         versions,
+        site: Some(site(&mut session)?),
         verify_failures,
         hosts: session.read("gpu_config.hosts", HOSTS)?,
         devices: session.read("gpu_config.devices", DEVICES)?,
-        checks: session.read("gpu_config.checks", CHECKS)?,
+        checks,
         fences: session.read("gpu_config.fences", FENCES)?,
         links: if asked.burn_in.is_some() && card.is_none() {
             session.read("gpu_config.links", LINKS)?
@@ -67,6 +77,14 @@ pub fn report(dbname: Option<&str>, asked: Asked) -> Result<Report> {
         card,
         asked,
     })
+}
+
+fn site(session: &mut Session) -> Result<Site> {
+    let mut machine: Option<Name> = session.read("gpu_config.host_settings", MACHINE)?.pop();
+    if machine.is_none() {
+        machine = session.read("gpu_config.hosts", COORDINATOR)?.pop();
+    }
+    Ok(Site { machine: machine.map(|Name { name }| name), ..session.psql.row(SITE)? })
 }
 
 /// The server catches the error, as psql would give it in the user's language.

@@ -1,4 +1,4 @@
-//! `gpu-report`. `gather` asks the database for the `data`, and `page` draws that and nothing else.
+//! `gpu-report`. `gather` asks the database for the `data`, `verdict` judges that, and `page` draws it.
 
 pub mod cli;
 pub mod data;
@@ -6,3 +6,4 @@ pub mod gather;
 pub mod output;
 pub mod page;
 mod psql;
+pub mod verdict;

@@ -2,8 +2,8 @@
 
 use std::fs::{self, OpenOptions, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use tempfile::{Builder, NamedTempFile};
@@ -11,7 +11,8 @@ use tempfile::{Builder, NamedTempFile};
 /// Fails if the file could not be written, and leaves it as it is.
 pub fn check(path: &Path) -> Result<()> {
     let try_it = || -> io::Result<()> {
-        if path.exists() {
+        // To open and close a pipe would end its reader.
+        if path.metadata().is_ok_and(|found| !found.file_type().is_fifo()) {
             OpenOptions::new().write(true).open(path)?;
         }
         if is_special(path) { Ok(()) } else { draft_beside(path).map(drop) }
@@ -25,10 +26,24 @@ pub fn write(path: &Path, contents: &[u8]) -> Result<()> {
             return fs::write(path, contents);
         }
         let mut draft = draft_beside(path)?;
+        if let Ok(earlier) = path.metadata() {
+            draft.as_file().set_permissions(earlier.permissions())?;
+        }
         draft.write_all(contents)?;
         Ok(draft.persist(path).map(drop)?)
     };
     try_it().with_context(|| format!("{} could not be written", path.display()))
+}
+
+/// Neither need exist yet. A thing such as /dev/null can take both.
+pub fn is_same_file(one: &Path, other: &Path) -> bool {
+    let resolved = |path: &Path| -> io::Result<PathBuf> {
+        let in_its_folder = || {
+            Ok(std::path::absolute(path)?.with_file_name("").canonicalize()?.join(path.file_name().unwrap_or_default()))
+        };
+        path.canonicalize().or_else(|_| in_its_folder())
+    };
+    matches!((resolved(one), resolved(other)), (Ok(one), Ok(other)) if one == other && (one.is_file() || !one.exists()))
 }
 
 /// A link, or a thing such as /dev/null, must not be replaced by a file.

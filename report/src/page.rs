@@ -12,6 +12,7 @@ use minijinja::{Environment, Value, context};
 use serde::Serialize;
 
 use crate::data::Report;
+use crate::verdict::Fault;
 
 const TEMPLATES: [(&str, &str); 7] = [
     ("base.html", include_str!("../templates/base.html")),
@@ -32,7 +33,7 @@ struct Gap<'a> {
     most: u64,
 }
 
-pub fn draw(report: &Report) -> Result<String> {
+pub fn draw(report: &Report, faults: &[Fault]) -> Result<String> {
     let mut templates = Environment::new();
     templates.set_trim_blocks(true);
     templates.set_lstrip_blocks(true);
@@ -42,20 +43,24 @@ pub fn draw(report: &Report) -> Result<String> {
         .add_filter("digits", |number: Option<f64>, digits: usize| number.map(|number| format!("{number:.digits$}")));
     templates
         .add_filter("minute", |time: Option<&str>| time.map(|time| time.get(..16).unwrap_or(time).replace('T', " ")));
+    let local_name = report.machine_of("localhost").to_string();
+    templates.add_filter(
+        "machine",
+        move |name: Value| if name.as_str() == Some("localhost") { local_name.as_str().into() } else { name },
+    );
     for (name, source) in TEMPLATES {
         templates.add_template(name, source)?;
     }
 
-    let Report { made_at, versions, asked, devices, fences, history, card, kept, .. } = report;
-    let findings = findings::of(report);
+    let Report { made_at, versions, site, asked, devices, fences, history, card, kept, .. } = report;
     let periods = history.as_ref().map(|history| charts::use_over_time(&history.periods)).transpose()?;
     let page = context! {
-        made_at, versions, asked, devices, fences, history, card, kept,
+        made_at, versions, site, asked, devices, fences, history, card, kept,
         days => asked.days_of_history(),
-        reasons => report.reasons().len(),
         is_artificial => devices.iter().any(|device| device.name.as_deref() == Some("Artificial")),
-        map => map::of(report),
-        findings => findings,
+        map => map::of(report, faults),
+        findings => findings::of(report, faults),
+        incidents => findings::incidents(report),
         speeds => speeds::of(report)?,
         use_over_time => periods.map(Value::from_safe_string),
         accepted => Vec::from_iter(report.checks.iter().filter(|check| check.outcome == "accepted")),

@@ -1,5 +1,6 @@
 //! One session of psql, which knows every way in which a user may want to connect.
 
+use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
@@ -11,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 /// No user's object may stand in for the server's own, and no setting may change how the rows are written.
 const SETTINGS: &str = "SET search_path = pg_catalog, pg_temp; SET client_min_messages = error; SET TimeZone = UTC;
-                        SET extra_float_digits = 0;";
+                        SET extra_float_digits = 0; SET client_encoding = UTF8;";
 /// The server then ends our work even if psql is killed.
 const WATCH_CLIENT: &str =
     "SELECT set_config(name, '1000', false) FROM pg_settings WHERE name = 'client_connection_check_interval';";
@@ -36,6 +37,8 @@ impl Psql {
         let program = which::which(beside).or_else(|_| which::which("psql"));
         let mut command = Command::new(program.context("psql is neither beside this program nor on PATH")?);
         command.args(["--no-psqlrc", "--quiet", "--no-align", "--tuples-only", "--set=ON_ERROR_STOP=1"]);
+        // With no terminal, psql would take our first line of SQL for the password.
+        command.args(File::open("/dev/tty").is_err().then_some("--no-password"));
         command.args(dbname.map(|dbname| format!("--dbname={dbname}")));
         command.env("PGCLIENTENCODING", "UTF8").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // However this program ends, psql then cancels the work on the server. So it must outlive a closed terminal.

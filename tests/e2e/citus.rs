@@ -247,7 +247,7 @@ fn privileges_are_those_of_one_server() {
     assert_eq!(ann.listing("nvidia").len(), 6);
     ann.rows("SET default_transaction_read_only = on");
     for reader in &READERS[..READERS.len() - 2] {
-        if ["processes", "activity", "holders"].iter().any(|view| reader.ends_with(view)) {
+        if ["processes", "activity", "holders", "claims"].iter().any(|view| reader.ends_with(view)) {
             ann.fails(&format!("SELECT * FROM {reader}"), "42501");
         } else {
             ann.rows(&format!("SELECT * FROM {reader}"));

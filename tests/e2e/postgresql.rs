@@ -8,6 +8,7 @@ mod device_test;
 mod environment;
 mod examples;
 mod fleet;
+mod folder;
 mod installation;
 mod interface;
 mod listing;

@@ -29,7 +29,7 @@ mod rebellions;
 mod record;
 mod selectors;
 mod sharing;
-mod usual_machines;
+pub mod usual_machines;
 mod visibility;
 
 use std::path::PathBuf;

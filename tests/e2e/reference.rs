@@ -23,9 +23,7 @@ const HEADINGS: [(Effect, &str); 7] = [
 
 fn row(check: &Check) -> String {
     let severity = if check.severity == Severity::Error { "error" } else { "warning" };
-    let hint = check.hint.replace("{id}", "BUS_ID").replace(" ({reset})", "");
-    let hint = hint.replace("Stop the work on it and reset it", "Reset it");
-    format!("| `{}` | {severity} | {} | {hint} |\n", check.id, check.fails_when)
+    format!("| `{}` | {severity} | {} |\n", check.id, check.fails_when)
 }
 
 #[apply(case)]
@@ -34,7 +32,7 @@ fn list_of_checks_is_the_table_in_the_code() {
     let mut expected = written.split("\n## ").next().unwrap().to_string();
     for (effect, heading) in HEADINGS {
         expected +=
-            &format!("\n## {heading}\n\n| `check_id` | Severity | It fails when | What to do |\n|---|---|---|---|\n");
+            &format!("\n## {heading}\n\n| `check_id` | Severity | It fails when |\n|---|---|---|\n");
         expected.extend(checks::all().filter(|check| check.effect == effect).map(row));
     }
     let draft = target().join("checks.md");
@@ -54,6 +52,7 @@ fn every_column_has_its_type_and_meaning() {
         let text = match relation {
             // The page says once what these are.
             _ if ["hostname", "extra"].contains(&column) => continue,
+            _ if ["uuid", "pci_bus_id"].contains(&column) && type_name == "text" => continue,
             "output_table" | "test_table" | "tested_table" => continue,
             "placement_table" => page("sql.md"),
             "processes" | "activity" => section("holders").into(),

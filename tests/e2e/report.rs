@@ -3,6 +3,7 @@
 mod bad_input;
 mod browser;
 mod card;
+mod verdict;
 
 use std::fs;
 use std::os::unix::process::CommandExt;
@@ -98,8 +99,8 @@ fn every_step_runs_and_every_reason_is_given(cluster: &FiveHosts) {
         "phoenix1 0000:1c:00.0: peer_copy",
         "phoenix2 0000:1a:00.0: not tested: busy:",
         "uncorrectable ECC",
-        "phoenix3: has 3 working devices, not 4",
-        "phoenix4: could not be read"
+        "phoenix3: verify_strict: has 3 working devices, not 4",
+        "phoenix4: host_unreadable"
     );
     let page = made.page();
     let order = [

@@ -21,6 +21,7 @@ pub fn of_host(host: &JudgedHost) -> Vec<DeviceMetrics> {
                 serial: inventory.serial,
                 part_number: device.record.signals.part_number.clone(),
                 slot: link.and_then(|link| link.slot.clone()),
+                burned_in_at: host.reading.remembered.burned_in_at(&device.record.device),
             },
             values: numbers(device, link, host.reading).0.into_iter().map(value).collect(),
         });

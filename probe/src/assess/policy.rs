@@ -19,6 +19,12 @@ pub fn judge(host: &JudgedHost, caller: &Caller, status: HostStatus) -> Vec<Chec
         let cause = format!("gpu_config.{name} is not a setting of this version, and is ignored");
         results.push(UNKNOWN_SETTING.result(Verdict::failed(cause)));
     }
+    for typed in &caller.accepted.unknown_checks {
+        let typed: String = clean(typed).unwrap_or_default().chars().take(MOST_OF_AN_ENTRY).collect();
+        let cause =
+            format!("\"{typed}\" of gpu_config.accepted_problems is not the id of a check, and accepts nothing");
+        results.push(UNKNOWN_SETTING.result(Verdict::failed(cause)));
+    }
     if host.saw_every_family(caller) && status.was_read() {
         results.push(DEVICES_MISSING.result(count_devices(host, caller)));
         results.extend(fences::outdated(host, caller.settings));

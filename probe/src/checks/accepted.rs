@@ -14,6 +14,8 @@ pub struct Accepted {
     /// The checks that are accepted for the host and all of its devices.
     pub for_host: Vec<&'static str>,
     pub for_devices: Vec<(&'static str, NamedDevice)>,
+    /// As they were typed. They accept nothing, so they are only worth a warning.
+    pub unknown_checks: Vec<String>,
 }
 
 impl Accepted {
@@ -21,7 +23,12 @@ impl Accepted {
     pub fn resolve(entries: &[AcceptedEntry]) -> Result<Accepted, Failure> {
         let mut accepted = Accepted::default();
         for entry in entries {
-            let check = acceptable_check(entry).map_err(|cause| ACCEPTED_PROBLEMS.refuse(&cause))?;
+            let is_named = |check: &&Check| check.id.eq_ignore_ascii_case(&entry.check_id);
+            let Some(check) = DEVICE_CHECKS.iter().chain(HOST_CHECKS.iter()).find(is_named) else {
+                accepted.unknown_checks.push(entry.check_id.clone());
+                continue;
+            };
+            require_acceptable(check, entry).map_err(|cause| ACCEPTED_PROBLEMS.refuse(&cause))?;
             match &entry.device {
                 _ if !entry.holds_here => {}
                 Some(device) => accepted.for_devices.push((check.id, device.clone())),
@@ -37,22 +44,16 @@ impl Accepted {
     }
 }
 
-fn acceptable_check(entry: &AcceptedEntry) -> Result<&'static Check, String> {
-    let typed = &entry.check_id;
-    let is_named = |check: &&Check| check.id.eq_ignore_ascii_case(typed);
-    let of_device = DEVICE_CHECKS.iter().find(is_named);
-    let Some(check) = of_device.or_else(|| HOST_CHECKS.iter().find(is_named)) else {
-        return Err(format!("\"{typed}\" is not the id of a check; gpu_config.problems shows each one's check_id"));
-    };
+fn require_acceptable(check: &Check, entry: &AcceptedEntry) -> Result<(), String> {
     let id = check.id;
     match check.effect {
         Effect::NoWork => {
             Err(format!("{id} cannot be accepted, as no work can run on such a device; fence it with gpu_config.fence"))
         }
         Effect::Unread => Err(format!("{id} cannot be accepted, as nothing is known of a host that was not read")),
-        _ if entry.device.is_some() && of_device.is_none() => {
+        _ if entry.device.is_some() && DEVICE_CHECKS.iter().all(|of_device| of_device.id != id) => {
             Err(format!("{id} is a check of a host, not of a device; write {id}@HOST"))
         }
-        _ => Ok(check),
+        _ => Ok(()),
     }
 }

@@ -36,7 +36,7 @@ pub const UNKNOWN_SETTING: Check = Check {
     id: "unknown_setting",
     severity: Warning,
     effect: Notice,
-    fails_when: "A `gpu_config` setting has a misspelled name.",
+    fails_when: "A `gpu_config` setting, or a check in `accepted_problems`, has a misspelled name.",
     hint: "Correct its spelling, or remove it.",
     rule: Host,
 };

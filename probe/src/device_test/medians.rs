@@ -31,7 +31,7 @@ pub fn rule(test: Test) -> Option<SpeedRule> {
     let (least_share, hint) = match test {
         Test::ComputeSpeed | Test::TensorSpeed | Test::MemorySpeed => (
             0.8,
-            "See its row under_load for heat and its clock. Undo any locked clocks (nvidia-smi -rgc, -rmc). If it stays \
+            "Check its cooling, and its clock under load. Undo any locked clocks (nvidia-smi -rgc, -rmc). If it stays \
              slow after a reset, have it replaced.",
         ),
         Test::Bandwidth => (

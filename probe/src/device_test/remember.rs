@@ -7,6 +7,7 @@ use super::choose::Candidate;
 use super::job::{TestJob, TestLevel, Thoroughness};
 use super::result::{Test, TestOutcome, TestResult};
 use crate::checks::rules::xid;
+use crate::model::clock;
 use crate::model::failed_test::{FailedTest, Slow};
 use crate::model::remembered::file_of_uuid;
 use crate::order::JudgedSpeed;
@@ -68,10 +69,14 @@ pub(super) fn results(
                     .filter_map(|row| failure_in(folder, job, row))
                     .for_each(|failure| card.add_failure(failure));
             }
-            if is_whole
-                && runs.iter().all(|(_, rows)| has_passed(rows))
-                && (known_resets.is_some() || !resets.is_empty())
-            {
+            let has_passed = is_whole && runs.iter().all(|(_, rows)| has_passed(rows));
+            let under_load = |rows: &[TestResult]| {
+                rows.iter().any(|row| row.test == Test::UnderLoad && row.outcome == TestOutcome::Passed)
+            };
+            if has_passed && runs.iter().all(|(_, rows)| under_load(rows)) {
+                card.burned_in_at = Some(humantime::format_rfc3339_millis(clock::now()).to_string());
+            }
+            if has_passed && (known_resets.is_some() || !resets.is_empty()) {
                 let xids = card.xids_mut(&folder.boot_id);
                 xids.codes.clear();
                 xids.cleared_until = resets.iter().map(|(_, error)| error.since_boot).max().or(xids.cleared_until);

@@ -145,6 +145,8 @@ pub struct Card {
     pub part_number: Option<String>,
     /// As the host's firmware labels it.
     pub slot: Option<String>,
+    /// When it last passed a burn-in, unless it has failed a test since.
+    pub burned_in_at: Option<String>,
 }
 
 #[derive(Serialize)]

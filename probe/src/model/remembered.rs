@@ -31,6 +31,8 @@ pub struct Card {
     pub fence: Option<StoredFence>,
     pub failures: Vec<FailedTest>,
     pub xids: Option<Xids>,
+    /// When it last passed a burn-in.
+    pub burned_in_at: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -140,6 +142,11 @@ impl Remembered {
     pub fn failures(&self, device: &Inventory) -> Result<Vec<&FailedTest>, Gap> {
         let all = self.card(device)?.into_iter().flat_map(|card| &card.failures);
         Ok(all.filter(|failure| failure.outlasts_a_reboot() || failure.boot_id == self.boot_id).collect())
+    }
+
+    pub fn burned_in_at(&self, device: &Inventory) -> Option<String> {
+        let card = self.card(device).ok()??;
+        card.burned_in_at.clone().filter(|_| self.failures(device).is_ok_and(|failures| failures.is_empty()))
     }
 
     pub fn xids(&self, device: &Inventory) -> Option<&Xids> {

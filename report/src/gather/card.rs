@@ -5,8 +5,8 @@ use gpu_probe::settings::device_key::normalize;
 use serde::Deserialize;
 
 use super::history::SOURCES;
-use super::session::{Session, sql_text};
-use crate::data::{Card, Counter};
+use super::session::{Name, Session, sql_text};
+use crate::data::{Card, Check, Counter};
 
 const PRESENT: &str = "
     SELECT hostname, CASE WHEN kind = 'partition' THEN parent_uuid ELSE uuid END AS uuid, pci_bus_id, serial,
@@ -95,6 +95,29 @@ pub fn complete(session: &mut Session, card: &mut Card) -> Result<()> {
     for counter in session.read::<Counter>(&format!("{SOURCES} gpu_history.samples"), &last_known)? {
         if !card.counters.iter().any(|live| live.name == counter.name) {
             card.counters.push(counter);
+        }
+    }
+    Ok(())
+}
+
+/// The views call every failure of a fenced card "accepted". On its own page only those of `accepted_problems` are.
+pub fn count_what_its_fence_excuses(session: &mut Session, card: &Card, checks: &mut [Check]) -> Result<()> {
+    let query = "SELECT regexp_split_to_table(value, ',') AS name FROM gpu_config.host_settings WHERE name = 'accepted_problems' AND {hosts}";
+    let entries: Vec<Name> = session.read("gpu_config.host_settings", query)?;
+    // The list has only the entries that hold on its host. One that names a card by its index is left to count.
+    let covers = |Name { name }: &Name, check: &Check| {
+        let entry = name.split('@').next().unwrap_or_default();
+        let (id, device) = entry.split_once(':').map_or((entry, None), |(id, device)| (id, Some(normalize(device))));
+        let is_its_own = |own: &String| device.as_ref().is_none_or(|device| *device == normalize(own));
+        normalize(id) == normalize(&check.check_id)
+            && [&card.uuid, &card.pci_bus_id].into_iter().flatten().any(is_its_own)
+    };
+    let out_of_use = "SELECT hostname AS name FROM gpu_config.devices WHERE NOT allowed AND {here}";
+    if !session.read::<Name>("gpu_config.devices", out_of_use)?.is_empty() {
+        for check in checks.iter_mut().filter(|check| check.outcome == "accepted") {
+            if !entries.iter().any(|entry| covers(entry, check)) {
+                check.outcome = "failed".into();
+            }
         }
     }
     Ok(())

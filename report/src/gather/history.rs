@@ -1,9 +1,10 @@
 //! What `gpu_history` has on the last days.
 
 use anyhow::Result;
+use serde::Deserialize;
 
 use super::session::{Session, sql_text};
-use crate::data::{Card, History};
+use crate::data::{Card, History, Trend};
 
 /// The history's views need the privileges of what they record.
 pub const SOURCES: &str = "gpu_config.metrics gpu_config.devices";
@@ -20,7 +21,12 @@ const USERS: &str = "
 const INCIDENTS: &str = "
     SELECT hostname, pci_bus_id, check_id, first_seen, cleared_at, detail FROM gpu_history.incidents
     WHERE coalesce(cleared_at, last_seen) >= {since} AND {whose} ORDER BY cleared_at IS NOT NULL, first_seen DESC, 1, 2, 3";
-const RISING: &str = "SELECT * FROM gpu_history.trends WHERE is_rising AND {whose} ORDER BY hostname, uuid, name";
+const RISING: &str = "
+    SELECT *, extract(epoch FROM (extra ->> 'risen_at')::timestamptz) AS at
+    FROM gpu_history.trends WHERE is_rising AND {whose} ORDER BY hostname, uuid, name";
+const BURN_INS: &str = "
+    SELECT uuid, extract(epoch FROM (extra ->> 'burned_in_at')::timestamptz) AS at
+    FROM gpu_config.metrics WHERE (extra ->> 'burned_in_at') IS NOT NULL";
 
 pub fn read(session: &mut Session, days: u16, card: Option<&Card>) -> Result<Option<History>> {
     if !session.has_history {
@@ -41,7 +47,30 @@ pub fn read(session: &mut Session, days: u16, card: Option<&Card>) -> Result<Opt
     Ok(Some(History {
         periods: session.read(&format!("{SOURCES} gpu_history.device_usage"), &filled(PERIODS))?,
         incidents: session.read("gpu_config.checks gpu_config.devices gpu_history.incidents", &filled(&incidents))?,
-        rising: session.read(&format!("{SOURCES} gpu_history.trends"), &filled(RISING))?,
+        rising: rising(session, &filled(RISING))?,
         users,
     }))
+}
+
+fn rising(session: &mut Session, query: &str) -> Result<Vec<Trend>> {
+    #[derive(Deserialize)]
+    struct Rise {
+        #[serde(flatten)]
+        trend: Trend,
+        at: Option<f64>,
+    }
+    #[derive(Deserialize)]
+    struct BurnIn {
+        uuid: Option<String>,
+        at: f64,
+    }
+    let rises: Vec<Rise> = session.read(&format!("{SOURCES} gpu_history.trends"), query)?;
+    let passed: Vec<BurnIn> =
+        if rises.is_empty() { Vec::new() } else { session.read("gpu_config.metrics", BURN_INS)? };
+    let judge = |Rise { trend, at }| {
+        let is_answered =
+            passed.iter().any(|burn_in| burn_in.uuid == trend.uuid && at.is_some_and(|at: f64| at < burn_in.at));
+        Trend { is_answered, ..trend }
+    };
+    Ok(rises.into_iter().map(judge).collect())
 }

@@ -28,8 +28,8 @@ pub struct Session {
 }
 
 #[derive(Deserialize)]
-struct Name {
-    name: String,
+pub struct Name {
+    pub name: String,
 }
 
 impl Session {

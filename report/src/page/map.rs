@@ -1,10 +1,11 @@
 //! The map: a row for each host, and a cell for each whole device.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use serde::Serialize;
 
 use crate::data::{Device, Report};
+use crate::verdict::{Fault, Weight};
 
 /// With more, the healthy ones are only counted.
 const MOST_HOSTS: usize = 32;
@@ -25,6 +26,8 @@ enum State {
 #[derive(Default, Serialize)]
 pub struct Map<'a> {
     rows: Vec<Row<'a>>,
+    /// Of each of the report's devices, for the inventory.
+    states: Vec<State>,
     hosts: usize,
     devices: usize,
     /// Of the devices that are in use and have no finding.
@@ -44,22 +47,19 @@ struct Row<'a> {
 /// By host and bus id. With no bus id, it is the host's own.
 type States<'a> = HashMap<(&'a str, Option<&'a str>), State>;
 
-pub fn of(report: &Report) -> Map<'_> {
-    let states = states(report);
+pub fn of<'a>(report: &'a Report, faults: &[Fault]) -> Map<'a> {
+    let states = states(faults);
     let mut cells: HashMap<&str, Vec<_>> = HashMap::new();
     for device in report.devices.iter().filter(|device| device.kind != "partition") {
         cells.entry(&device.hostname).or_default().push((state_of(device, &states), device.pci_bus_id.as_deref()));
     }
-    let unverified: HashSet<&str> = report.verify_failures.iter().filter_map(|line| line.split(": ").next()).collect();
 
-    let mut map = Map::default();
+    let mut map =
+        Map { states: report.devices.iter().map(|device| state_of(device, &states)).collect(), ..Map::default() };
     for host in &report.hosts {
         let hostname = host.hostname.as_str();
         let cells = cells.remove(hostname).unwrap_or_default();
-        let mut state = states.get(&(hostname, None)).copied().unwrap_or_default();
-        if unverified.contains(hostname) && cells.iter().all(|(state, _)| *state <= State::Off) {
-            state = state.max(State::Warning);
-        }
+        let state = states.get(&(hostname, None)).copied().unwrap_or_default();
         let sound = cells.iter().filter(|(state, _)| *state == State::Ok).count();
         map.hosts += usize::from(host.status != "not_probed");
         map.devices += cells.len();
@@ -74,18 +74,11 @@ pub fn of(report: &Report) -> Map<'_> {
     map
 }
 
-fn states(report: &Report) -> States<'_> {
+fn states<'a>(faults: &[Fault<'a>]) -> States<'a> {
     let mut states = States::new();
-    let mut note = |place, state: State| {
-        let worst = states.entry(place).or_default();
-        *worst = state.max(*worst);
-    };
-    for check in report.checks.iter().filter(|check| check.outcome == "failed") {
-        let place = (check.hostname.as_deref().unwrap_or_default(), check.pci_bus_id.as_deref());
-        note(place, if check.severity == "error" { State::Error } else { State::Warning });
-    }
-    for test in report.tests.iter().filter(|test| test.bars_acceptance()) {
-        note((&test.hostname, test.pci_bus_id.as_deref()), if test.is_busy() { State::Warning } else { State::Error });
+    for fault in faults {
+        let worst = states.entry((fault.hostname, fault.pci_bus_id)).or_default();
+        *worst = if fault.weight <= Weight::Failed { State::Error } else { State::Warning }.max(*worst);
     }
     states
 }

@@ -68,6 +68,7 @@ pub fn of(report: &Report) -> Result<Option<Speeds<'_>>> {
     for test in report.tests.iter().filter(|test| test.uuid.is_some()) {
         by_host.entry(&test.hostname).or_default().push(test);
     }
+    by_host.retain(|_, tests| tests.iter().any(|test| test.test != "context" && test.value.is_some()));
     let mut shown: Vec<(&str, Vec<&Test>)> = by_host.into_iter().collect();
     let hosts_left_out = shown.len().saturating_sub(MOST_HOSTS);
     shown.sort_by_cached_key(|(_, tests)| {
@@ -81,7 +82,7 @@ pub fn of(report: &Report) -> Result<Option<Speeds<'_>>> {
     for (name, title) in TESTS {
         let dots = dots(&shown, name);
         if !dots.is_empty() {
-            let hostnames: Vec<&str> = shown.iter().map(|(hostname, _)| *hostname).collect();
+            let hostnames: Vec<&str> = shown.iter().map(|(hostname, _)| report.machine_of(hostname)).collect();
             charts.push((title, Value::from_safe_string(charts::against_the_median(&hostnames, &dots)?)));
         }
     }
@@ -121,5 +122,5 @@ fn host<'a>(hostname: &'a str, tests: &[&'a Test], report: &'a Report) -> Host<'
             paths: devices.iter().map(path_to).collect(),
         });
     }
-    Host { hostname, has_copies: !links.is_empty(), gpus }
+    Host { hostname, has_copies: tests.iter().any(|test| test.test == "peer_copy" && test.outcome != "skipped"), gpus }
 }

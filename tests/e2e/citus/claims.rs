@@ -21,5 +21,5 @@ fn each_node_keeps_its_own_book_and_the_coordinator_shows_all() {
 
     cluster.workers[2].stop(Signal::SIGQUIT);
     assert_eq!(db.rows(claims), expected[..1]);
-    assert_has!(db.warnings().concat(), "host \"w2\": its claims could not be read");
+    assert_has!(db.warnings().concat(), "host \"w2\": gpu-probe gave no report");
 }

@@ -1,4 +1,4 @@
-use harness::db::READERS;
+use harness::db::{READERS, needs_the_driver};
 use harness::five_hosts::{FiveHosts, fixture};
 
 use super::driver_starts;
@@ -37,7 +37,7 @@ fn each_call_starts_each_driver_once(cluster: &FiveHosts) {
     for reader in READERS {
         cluster.hosts.iter().for_each(|host| host.forget_calls());
         db.rows(&format!("SELECT * FROM {reader}"));
-        let expected = if reader.ends_with("host_settings") { 0 } else { 1 };
+        let expected = usize::from(needs_the_driver(reader));
         assert_eq!(driver_starts(cluster), [expected; 5], "{reader}");
     }
 }

@@ -110,13 +110,15 @@ fn missing_probe(cluster: &FiveHosts) {
 
 #[apply(case)]
 fn probe_of_each_earlier_release(cluster: &FiveHosts) {
-    let said = unread(&["phoenix1|host_unreadable"], "probe_failed", "is too old");
+    // The module gives state_dir as a flag, which an old probe refuses.
+    let cause = if cluster.is_citus() { "gave no report" } else { "is too old" };
+    let said = unread(&["phoenix1|host_unreadable"], "probe_failed", cause);
     for old_probe in release::ALL.map(release::probe) {
         cluster.reset();
         check(cluster, || cluster.replace_probe(1, &format!("exec {} \"$@\"", old_probe.display())), &said);
         let mut db = cluster.db();
         assert_eq!(db.listing("nvidia").len(), 16);
-        assert_has!(db.warnings().concat(), "phoenix1", "is too old", "Install the new files");
+        assert_has!(db.warnings().concat(), "phoenix1", cause, "Install the new files");
         for view in ["devices", "links", "holders", "device_details", "fences", "metrics", "host_settings"] {
             assert_eq!(db.rows(&format!("SELECT * FROM gpu_config.{view} WHERE hostname = 'phoenix1'")), [""; 0]);
             assert_has!(db.warnings().concat(), "phoenix1", "Install the new files");

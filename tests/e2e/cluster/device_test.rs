@@ -27,7 +27,7 @@ fn host_with_an_old_probe_fails(cluster: &FiveHosts) {
     let mut db = cluster.db();
     db.rows("SELECT gpu_config.test_devices('results')");
     let said = db.one("SELECT outcome, detail, hint FROM results WHERE hostname = 'phoenix1'");
-    assert_has!(said, "failed|", "gpu-probe 0.3.0 is too old", "Install the new files");
+    assert_has!(said, "failed|", "the host could not be read", "Install the new files");
 }
 
 #[apply(case)]

@@ -86,11 +86,11 @@ fn anyone_prepares_a_fence_and_only_a_grant_makes_it_on_real_nodes(cluster: &Fiv
     db.rows("CREATE USER fay");
     let mut fay = cluster.db_as("fay", "postgres");
     let commands = fay.rows("SELECT gpu_config.fence_command(uuid) FROM gpu_config.devices WHERE status <> 'ok'");
-    for closed in
-        ["fence('0321', 'phoenix0')", "unfence('0321', 'phoenix0')", "_change_fence(false, '0321', 'phoenix0', NULL)"]
-    {
-        fay.fails(&format!("SELECT gpu_config.{closed}"), "42501");
+    for closed in ["fence", "unfence"] {
+        fay.fails(&format!("SELECT gpu_config.{closed}('0321', 'phoenix0')"), "42501");
     }
+    let inner = fay.try_rows("SELECT gpu_config._change_fence(false, '0321', 'phoenix0', NULL)");
+    assert_has!(format!("{inner:?}"), "Err", "permission denied");
     for command in commands {
         if cluster.is_greenplum() {
             assert_eq!(crate::manual::run_line(cluster.coordinator(), &command).stderr, "");

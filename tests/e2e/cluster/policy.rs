@@ -65,11 +65,15 @@ fn mistakes_are_reported_by_name(cluster: &FiveHosts) {
         assert_eq!(problems(cluster), [format!("phoenix0|{check_id}")]);
         assert_has!(misses(cluster, "verify_strict()").concat(), words);
     }
-    for (value, words) in [
-        ("ecc_of", "\"ecc_of\" is not the id of a check"),
-        ("device_lost", "device_lost cannot be accepted"),
-        ("host_down@phoenix1", "host_down cannot be accepted"),
-    ] {
+    cluster.configure("gpu_config.accepted_problems = 'ecc_of'");
+    assert_has!(
+        misses(cluster, "verify_strict()").concat(),
+        "\"ecc_of\" of gpu_config.accepted_problems is not the id"
+    );
+    assert_eq!(cluster.db().listing("nvidia").len(), 20);
+    for (value, words) in
+        [("device_lost", "device_lost cannot be accepted"), ("host_down@phoenix1", "host_down cannot be accepted")]
+    {
         cluster.configure(&format!("gpu_config.accepted_problems = '{value}'"));
         assert_has!(misses(cluster, "verify()")[0], "bad_setting", words);
     }

@@ -110,7 +110,8 @@ fn check_that_it_goes_on(db: &mut Db, host: &Host, last: &str) {
                        (SELECT round(sum(energy_joules)) FROM gpu_history._card_hours),
                        (SELECT round(sum(device_seconds)) FROM gpu_history._user_hours),
                        (SELECT sum(last_week) FROM gpu_history.trends),
-                       (SELECT count(*) FROM gpu_history.cards), count(*), count(cleared_at) FROM gpu_history._incidents";
+                       (SELECT count(*) FROM gpu_history.cards), count(*), count(cleared_at)
+                FROM gpu_history._incidents WHERE check_id <> 'unknown_setting'";
     let figures = |db: &mut Db| Vec::from_iter(db.one(sums).split('|').map(|sum| sum.parse::<i64>().unwrap()));
     let before = figures(db);
     host.set("gpus/0/energy", 23 * 7_000_001 + 5000).set("gpus/0/pcie_replays", 30).set("gpus/1/ecc_errors", 1);

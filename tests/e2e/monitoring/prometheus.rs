@@ -49,7 +49,7 @@ impl Exporter {
     fn start(server: &Server, user: &str) -> Exporter {
         let (folder, port) = (new_folder(), free_port());
         let job = replaced(&recipe(HEADING, "yaml")[0], "/var/run/postgresql", server.folder().to_str().unwrap());
-        let job = job + &recipe("Graph", "yaml")[0];
+        let job = job + &recipe("Graph", "yaml")[0] + &recipe(HEADING, "yaml")[3];
         fs::write(folder.join("job.yml"), replaced(&job, "interval: 1m", "interval: 300ms")).unwrap();
         let mut command = as_server_user(unpacked("usr/bin/prometheus-sql-exporter"));
         command.env("PGUSER", user).env("PGPORT", server.port.to_string()).env("LOGLEVEL", "WARN");
@@ -260,4 +260,34 @@ fn text_passes_promtool_and_goes_through_node_exporter() {
         r#"pci_bus_id="0000:1b:00.0",uuid=""} 0"#,
         "# TYPE gpu_pcie_replays_total counter"
     );
+}
+
+#[apply(case)]
+fn rising_counter_and_stopped_sampler_alert() {
+    let host = Host::new(&gpus(2));
+    let server = Server::on(&host);
+    let mut db = server.db();
+    db.rows("CREATE EXTENSION gpu_history");
+    let exporter = Exporter::start(&server, SUPERUSER);
+    let assert_history_alerts = |check_ids: &[&str], alerts: &[&str]| {
+        let mut stored = Vec::new();
+        eventually(&format!("the exporter serves {check_ids:?}"), || {
+            let page = page_at(exporter.port);
+            let own = page.lines().filter(|line| line.starts_with("sql_gpu_history{"));
+            stored = own.filter_map(|line| line.strip_suffix(" 1")).map(String::from).collect();
+            stored.len() == check_ids.len() && stored.iter().zip(check_ids).all(|(series, id)| series.contains(id))
+        });
+        let series = |name: &String| json!({ "series": name.replace("hostname=\"\",", ""), "values": "1x10" });
+        let healthy = ten_minutes_of(&exporter.await_problems(&[]), false);
+        assert_alerts(&[healthy, stored.iter().map(series).collect()].concat(), alerts);
+    };
+    assert_history_alerts(&["stopped"], &[r#"{alertname="GpuHistoryProblem", check_id="the sampler has stopped"}"#]);
+    db.rows("SELECT gpu_history.take_sample()");
+    assert_history_alerts(&[], &[]);
+    host.set("gpus/1/pcie_replays", 50_000);
+    db.rows("SELECT gpu_history.take_sample()");
+    let rising = r#"{alertname="GpuHistoryProblem", hostname="localhost", check_id="pcie_replays_total is rising"}"#;
+    assert_history_alerts(&["pcie_replays_total"], &[rising]);
+    db.rows("SELECT gpu_config.fence('0000:1b:00.0')");
+    assert_history_alerts(&[], &[]);
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::thread;
 
-use harness::db::{Db, READERS, literal};
+use harness::db::{Db, READERS, literal, needs_the_driver};
 use harness::host::{Host, code, gpus, uuid};
 use harness::server::Server;
 use harness::workspace::{eventually, is_alive};
@@ -202,7 +202,7 @@ fn listings_and_views_never_load_libcuda() {
         // A strict verdict may be an error, but has read the host by then.
         host.forget_calls();
         let _ = db.try_rows(&format!("SELECT * FROM {reader}"));
-        assert!(!host.calls("init").is_empty() || reader.ends_with("host_settings"), "{reader}");
+        assert!(!host.calls("init").is_empty() || !needs_the_driver(reader), "{reader}");
     }
     assert!(watcher.read_events().is_err());
     db.rows(TEST);

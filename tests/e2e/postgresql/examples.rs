@@ -41,15 +41,20 @@ fn first_steps_from_their_text() {
     let mut db = server.db();
     db.rows("DROP EXTENSION gpu_config");
     let page = manual::page("first-steps.md");
-    let script = server.folder().join("steps.sql");
-    std::fs::write(&script, [manual::blocks(&page, "sql"), manual::blocks(&page, "psql")].concat().concat()).unwrap();
-    let in_psql = manual::run_line(&server, &format!("psql -v ON_ERROR_STOP=1 -f {}", script.display()));
-    assert_has!(in_psql.stdout, "In use/total: 0/4");
-    assert_eq!(db.one("SELECT count(*) FROM gpu_history.cards"), "4");
-
-    let [verdict, alert] = &manual::blocks(&page, "sh")[..] else { panic!("two commands") };
+    db.rows(&manual::blocks(&page, "sql")[0]);
+    let [_install, verdict] = &manual::blocks(&page, "sh")[..] else { panic!("two commands") };
     assert_eq!(manual::run_line(&server, &verdict.replace(" 1m ", " 1s ")).code, 0);
-    assert_eq!(manual::run_line(&server, alert).code, 0);
-    host.reset(&harness::host::gpus(3));
-    assert_has!(manual::run_line(&server, alert).stderr, "verification failed");
+
+    let cron = manual::blocks(&page, "crontab").concat();
+    let run_cron = || {
+        let commands = cron.lines().map(|line| line.splitn(6, ' ').last().unwrap());
+        commands
+            .map(|command| manual::run_line(&server, command))
+            .map(|run| run.stdout + &run.stderr)
+            .collect::<String>()
+    };
+    assert_eq!((run_cron().as_str(), db.one("SELECT count(*) FROM gpu_history.cards").as_str()), ("", "4"));
+    host.play(&harness::host::gpus(3));
+    std::fs::remove_dir_all(host.root().join("sys/bus/pci/devices/0000:1d:00.0")).unwrap();
+    assert_has!(run_cron(), "verification failed with 1 failure", "where it has had 4");
 }

@@ -1,4 +1,4 @@
-use harness::db::READERS;
+use harness::db::{READERS, needs_the_driver};
 use harness::host::{Host, code, gpus, instance, uuid};
 use harness::server::Server;
 use harness::workspace::{as_server_user, run};
@@ -89,8 +89,7 @@ fn each_call_probes_once() {
     for reader in READERS {
         host.forget_calls();
         db.rows(&format!("SELECT * FROM {reader}"));
-        let needs_the_driver = reader != "gpu_config.host_settings";
-        assert_eq!(host.calls("init").len(), usize::from(needs_the_driver), "{reader}");
+        assert_eq!(host.calls("init").len(), usize::from(needs_the_driver(reader)), "{reader}");
     }
 }
 

@@ -89,5 +89,30 @@ fn arguments_stay_text_in_sql() {
     let server = Server::on(&Host::new(&gpus(1)));
     let odd = "a'); \\! echo $$ :x {here} \\";
     let made = report(&server, &["--model", odd, "--hosts", &format!("localhost,{odd}")]).with_status(1);
-    assert_has!(made.said, format!("{odd}: is not a host"));
+    assert_has!(made.said, format!("{odd}: verify_strict: is not a host"));
+}
+
+#[apply(case)]
+fn files_are_handled_as_other_tools_do() {
+    let (server, folder) = (Server::on(&Host::new(&gpus(1))), new_folder());
+    let script = r#"set -e; umask 022; cd "$1"
+        install -m 600 /dev/null page; gpu-report -o page --json data -d client_encoding=LATIN1; stat -c %a page
+        printf '\357\273\277' | cat - data >bom; gpu-report --from bom -o page
+        if gpu-report --from data -o ./data || gpu-report --json both -o both; then exit 1; fi
+        mkfifo pipe; cat pipe >copy & timeout 60 gpu-report --from data -o pipe; wait; cmp copy page"#;
+    let run = crate::manual::run_line(&server, &script.replace("$1", folder.to_str().unwrap()));
+    assert_eq!(run.code, 0, "{}", run.stderr);
+    assert_has!(run.stdout, "\n600\n");
+}
+
+#[apply(case)]
+fn no_password_is_read_from_its_own_sql() {
+    let server = Server::on(&Host::new(&gpus(1)));
+    server.db().rows("CREATE USER pat PASSWORD 'open sesame'");
+    fs::write(server.data.join("pg_hba.conf"), "local all pat md5\n").unwrap();
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(server.pid()), nix::sys::signal::Signal::SIGHUP).unwrap();
+    assert_has!(
+        crate::manual::run_line(&server, "setsid -w gpu-report -d user=pat -o page").stderr,
+        "no password supplied"
+    );
 }

@@ -173,3 +173,8 @@ pub const READERS: [&str; 19] = [
     "gpu_config.place_segments('a')",
     "gpu_configuration('b')",
 ];
+
+/// Of one of `READERS`.
+pub fn needs_the_driver(reader: &str) -> bool {
+    !["gpu_config.host_settings", "gpu_config.claims"].contains(&reader)
+}

@@ -25,6 +25,7 @@ pub fn add_parallel_job(server: &Server) {
 /// What the session's parallel workers see.
 pub fn seen_by_workers(db: &mut Db) -> String {
     let query = "SELECT DISTINCT seen FROM (SELECT seen() FROM images WHERE seen() <> id::text OFFSET 0) job";
+    db.rows("SELECT seen()");
     let plan = db.rows(&format!("{ONLY_IN_WORKERS}; EXPLAIN (ANALYZE, VERBOSE) {query}")).concat();
     assert!(plan.contains("Workers Launched") && !plan.contains("Workers Launched: 0"), "{plan}");
     let leaders = db.one("SELECT seen()");
@@ -137,4 +138,12 @@ fn pytorch_counts_only_the_claim() {
     assert_eq!(db.one(devices), "4");
     claim(&mut db, "");
     assert_eq!(db.one(devices), "1");
+}
+
+#[apply(case)]
+fn module_can_first_load_in_a_parallel_worker() {
+    let (_host, server) = server(1);
+    add_parallel_job(&server);
+    let query = format!("{ONLY_IN_WORKERS}; SELECT count(*) FROM images WHERE seen() = 'all' || left(id::text, 0)");
+    assert_eq!(server.db().one(&query), "2000");
 }

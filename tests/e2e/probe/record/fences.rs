@@ -7,7 +7,10 @@ use serde_json::json;
 use super::{after, host_with};
 
 fn fences(host: &Host) -> Vec<String> {
-    columns(&host.report(&["--fences"])["policy"]["fences"], "pci_bus_id state")
+    host.report(&["--fences"])["policy"]
+        .get("fences")
+        .map(|fences| columns(fences, "pci_bus_id state"))
+        .unwrap_or_default()
 }
 
 #[apply(case)]

@@ -1,5 +1,6 @@
 //! All that a page is drawn from. As JSON it is a stored format: keys may be added, with a default, and none may go.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
@@ -237,6 +238,14 @@ impl Report {
         let Head { format } = serde_json::from_slice(bytes).with_context(damaged)?;
         ensure!(format == FORMAT, "{} has the format {format}, which needs a newer gpu-report", path.display());
         serde_json::from_slice(bytes).with_context(damaged)
+    }
+
+    /// Of the whole cards, by their host and bus id.
+    pub fn uuids_by_place(&self) -> HashMap<(&str, Option<&str>), &str> {
+        let cards = self.devices.iter().filter(|device| device.kind != "partition" && device.pci_bus_id.is_some());
+        cards
+            .filter_map(|card| Some(((card.hostname.as_str(), card.pci_bus_id.as_deref()), card.uuid.as_deref()?)))
+            .collect()
     }
 
     /// On one server the views say "localhost", which tells a reader of the page nothing.

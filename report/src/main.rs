@@ -36,9 +36,13 @@ fn run(cli: &Cli) -> Result<bool> {
     output::write(&cli.output, page.as_bytes())?;
 
     let mut lines = vec![if faults.is_empty() { "ACCEPTED" } else { "NOT ACCEPTED" }.to_string()];
+    let uuids = report.uuids_by_place();
     for verdict::Fault { hostname, pci_bus_id, name, detail, hint, .. } in &faults {
+        let card = uuids.get(&(hostname, *pci_bus_id)).map(|uuid| format!(" ({uuid})")).unwrap_or_default();
         let place = pci_bus_id.map_or(hostname.to_string(), |bus_id| format!("{hostname} {bus_id}"));
-        lines.push(format!("  {place}: {name}: {detail}. {}", hint.unwrap_or_default()).replace(char::is_control, "?"));
+        lines.push(
+            format!("  {place}: {name}: {detail}{card}. {}", hint.unwrap_or_default()).replace(char::is_control, "?"),
+        );
     }
     // The verdict stands even if nobody reads it.
     let _ = writeln!(io::stdout(), "{}\nThe page is {}", lines.join("\n"), cli.output.display());

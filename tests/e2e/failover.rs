@@ -157,6 +157,7 @@ fn greenplum_fails_over_and_recovers_in_full() {
 
     // sdw1 now has no primary.
     cluster.fail_over(0);
+    db = cluster.coordinator.db();
     await_recovery(&mut db);
     assert_has!(db.fails("SELECT gpu_config.unfence('0000:1b:00.0', 'sdw1')", "08006"), "sdw1", "gpu-probe fence");
     assert_eq!(db.rows("TABLE gpu_config.fences"), [""; 0]);
@@ -169,9 +170,11 @@ fn greenplum_fails_over_and_recovers_in_full() {
 
     // First sdw1's mirror of the other segment speaks for it, and then its rebuilt segment.
     cluster.fail_over(1);
+    db = cluster.coordinator.db();
     await_recovery(&mut db);
     assert_two_are_barred(&mut db, "sdw1");
     cluster.mirrors[0].stop(Signal::SIGQUIT);
+    db = cluster.coordinator.db();
     await_recovery(&mut db);
     assert_two_are_barred(&mut db, "sdw1");
 }

@@ -31,8 +31,7 @@ fn list_of_checks_is_the_table_in_the_code() {
     let written = page("checks.md");
     let mut expected = written.split("\n## ").next().unwrap().to_string();
     for (effect, heading) in HEADINGS {
-        expected +=
-            &format!("\n## {heading}\n\n| `check_id` | Severity | It fails when |\n|---|---|---|\n");
+        expected += &format!("\n## {heading}\n\n| `check_id` | Severity | It fails when |\n|---|---|---|\n");
         expected.extend(checks::all().filter(|check| check.effect == effect).map(row));
     }
     let draft = target().join("checks.md");

@@ -153,7 +153,9 @@ fn waiters_are_served_in_order_and_a_cancel_ends_the_wait_on_greenplum() {
     let (mut holder, mut db, served) = (site.db(), site.db(), Mutex::new(Vec::new()));
     claim(&mut holder, "1");
     db.fails(&call("2, '300 ms'"), "53000");
-    db.fails(&format!("SET statement_timeout = '2s'; {}", call("2, '1 hour'")), "57014");
+    db.rows("SET statement_timeout = '2s'");
+    db.fails(&call("2, '1 hour'"), "57014");
+    db.rows("RESET statement_timeout");
     assert_eq!(count(&mut holder, "NOT granted"), 0);
     thread::scope(|scope| {
         for (place, devices) in [2, 1, 2].into_iter().enumerate() {

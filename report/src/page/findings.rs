@@ -18,16 +18,14 @@ pub struct Finding<'a> {
 
 /// `faults` has the worst first.
 pub fn of<'a>(report: &'a Report, faults: &'a [Fault]) -> Vec<Finding<'a>> {
-    let cards = report.devices.iter().filter(|device| device.kind != "partition" && device.pci_bus_id.is_some());
-    let uuids: HashMap<_, _> =
-        cards.map(|card| ((card.hostname.as_str(), card.pci_bus_id.as_deref()), card.uuid.as_deref())).collect();
+    let uuids = report.uuids_by_place();
     let mut findings: Vec<Finding> = Vec::new();
     let mut positions = HashMap::new();
     for fault in faults {
         let place = (fault.hostname, fault.pci_bus_id);
         let position = *positions.entry(place).or_insert(findings.len());
         if position == findings.len() {
-            findings.push(Finding { uuid: uuids.get(&place).copied().flatten(), faults: Vec::new(), remedy: None });
+            findings.push(Finding { uuid: uuids.get(&place).copied(), faults: Vec::new(), remedy: None });
         }
         let finding = &mut findings[position];
         finding.faults.push(fault);

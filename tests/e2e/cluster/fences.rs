@@ -85,7 +85,9 @@ fn anyone_prepares_a_fence_and_only_a_grant_makes_it_on_real_nodes(cluster: &Fiv
     db.rows("DROP ROLE IF EXISTS fay");
     db.rows("CREATE USER fay");
     let mut fay = cluster.db_as("fay", "postgres");
-    let commands = fay.rows("SELECT gpu_config.fence_command(uuid) FROM gpu_config.devices WHERE status <> 'ok'");
+    let bad = "gpu_config.devices WHERE status <> 'ok'";
+    let bad = if cluster.is_greenplum() { &format!("unnest(ARRAY(SELECT uuid FROM {bad})) AS uuid") } else { bad };
+    let commands = fay.rows(&format!("SELECT gpu_config.fence_command(uuid) FROM {bad}"));
     for closed in ["fence", "unfence"] {
         fay.fails(&format!("SELECT gpu_config.{closed}('0321', 'phoenix0')"), "42501");
     }

@@ -101,7 +101,9 @@ fn every_public_object_works_in_a_tight_resource_queue(cluster: &FiveHosts) {
         let name = format!("queued_{number}_{}", db.one("SELECT pg_backend_pid()"));
         db.rows(&format!("CREATE RESOURCE QUEUE {name} WITH ({limit})"));
         db.rows(&format!("CREATE USER {name} RESOURCE QUEUE {name}; GRANT USAGE ON SCHEMA madlib TO {name}"));
-        db.rows(&format!("GRANT SELECT ON gpu_config.processes, gpu_config.activity, gpu_config.holders TO {name}"));
+        db.rows(&format!(
+            "GRANT SELECT ON gpu_config.processes, gpu_config.activity, gpu_config.holders, gpu_config.claims TO {name}"
+        ));
         let mut queued = cluster.db_as(&name, "postgres");
         queued.rows("SET statement_mem = '2MB'");
         let more = ["gpu_config.summary('json')", "gpu_config.summary('yaml', '{phoenix0}')", "gpu_configuration()"];

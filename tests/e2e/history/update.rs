@@ -14,6 +14,13 @@ use serde_json::json;
 use super::{TAKE, dump, everything, restore, sample_at};
 use crate::upgrade::{definitions, stage_release};
 
+/// Without what only this release says.
+fn as_before(db: &mut Db) -> Vec<Vec<String>> {
+    let without_rise =
+        |row: String| row.split_once(r#""{""risen_at"#).map_or(row.clone(), |(start, _)| format!("{start}{{}})"));
+    everything(db).into_iter().map(|rows| rows.into_iter().map(without_rise).collect()).collect()
+}
+
 const UPDATE: &str = "ALTER EXTENSION gpu_config UPDATE; ALTER EXTENSION gpu_history UPDATE";
 
 /// What `take_sample` of 0.3.0 does, at this time.
@@ -63,7 +70,7 @@ fn check_update(server: &Server, host: &Host, stage: &Stage) {
         "CREATE VIEW bill AS SELECT os_user, sum(device_seconds) FROM gpu_history.role_usage GROUP BY 1;
          REVOKE SELECT ON gpu_history.cards FROM PUBLIC; GRANT EXECUTE ON FUNCTION gpu_history.take_sample() TO ann",
     );
-    let (before, bill) = (everything(&mut db), db.rows("TABLE bill ORDER BY 1"));
+    let (before, bill) = (as_before(&mut db), db.rows("TABLE bill ORDER BY 1"));
     assert!(before.iter().all(|rows| rows.len() > 2), "{before:?}");
     let old_dump = dump(server, &["stored"]);
     run(stage.make().arg("install-files"));
@@ -73,7 +80,7 @@ fn check_update(server: &Server, host: &Host, stage: &Stage) {
     db.rows(&format!("BEGIN; {TAKE}; ROLLBACK"));
     assert_has!(db.fails("ALTER EXTENSION gpu_history UPDATE", "55000").hint().unwrap(), "gpu_config UPDATE first");
     let said = psql(server, "stored", &["-c", UPDATE]);
-    assert_eq!((everything(&mut db), db.rows("TABLE bill ORDER BY 1")), (before.clone(), bill.clone()));
+    assert_eq!((as_before(&mut db), db.rows("TABLE bill ORDER BY 1")), (before.clone(), bill.clone()));
     let mut ann = server.db_as("ann", "stored");
     ann.rows(&format!("TABLE gpu_history.trends; BEGIN; {TAKE}; ROLLBACK"));
     ann.fails("TABLE gpu_history.cards", "42501");
@@ -82,10 +89,10 @@ fn check_update(server: &Server, host: &Host, stage: &Stage) {
     let grant = said.lines().find_map(|line| line.strip_prefix("NOTICE:")?.split_once("run: ")).expect(&said).1;
     db.rows(&format!("{grant}; GRANT SELECT ON bill TO owner"));
     let mut later = restore(server, &dump(server, &["-U", "owner", "stored"]), "later");
-    assert_eq!(everything(&mut later), before);
+    assert_eq!(as_before(&mut later), before);
 
     let mut restored = restore_by_the_changelog(server, &old_dump);
-    assert_eq!((everything(&mut restored), restored.rows("TABLE bill ORDER BY 1")), (before, bill));
+    assert_eq!((as_before(&mut restored), restored.rows("TABLE bill ORDER BY 1")), (before, bill));
     for db in [&mut db, &mut restored] {
         check_that_it_goes_on(db, host, &last);
     }
@@ -173,7 +180,7 @@ fn from_the_last_release_on_citus() {
     db.rows("CREATE EXTENSION gpu_config");
     db.rows("CREATE EXTENSION gpu_history");
     let last = write_history(&mut db, &host);
-    let before = everything(&mut db);
+    let before = as_before(&mut db);
     run(stage.make().arg("install-files"));
     // Each node's sessions have the old module loaded.
     drop(db);
@@ -181,7 +188,7 @@ fn from_the_last_release_on_citus() {
     for statement in UPDATE.split(';') {
         db.rows(statement);
     }
-    assert_eq!(everything(&mut db), before);
+    assert_eq!(as_before(&mut db), before);
     check_that_it_goes_on(&mut db, &host, &last);
 }
 
@@ -215,5 +222,5 @@ fn damaged_and_published_history_is_updated() {
         ["jos\u{fffd}|3"]
     );
     db.rows(TAKE);
-    assert_eq!(everything(&mut restore(&server, &dump(&server, &[]), "restored")), everything(&mut db));
+    assert_eq!(as_before(&mut restore(&server, &dump(&server, &[]), "restored")), as_before(&mut db));
 }

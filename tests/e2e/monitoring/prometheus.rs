@@ -224,7 +224,7 @@ fn server_clock_that_runs_ahead_alerts() {
 #[apply(case)]
 fn prometheus_takes_the_configuration() {
     let configuration = &recipe(HEADING, "yaml")[1];
-    assert_has!(promtool(&["check", "config"], configuration), "3 rules found");
+    assert_has!(promtool(&["check", "config"], configuration), "4 rules found");
     assert_has!(configuration, "job_name: gpus\n");
 }
 

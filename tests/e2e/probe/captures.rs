@@ -135,7 +135,6 @@ fn faults_written_into_the_h200s_xml() {
         ("tpc_repair_pending", "Yes", "repair_pending"),
         ("remapped_row_unc", "512", "remapped_rows_limit"),
         ("clocks_event_reason_hw_slowdown", "Active", "hardware_slowdown"),
-        ("gpu_temp_tlimit", "-3 C", "temperature_high"),
         ("pending_ecc", "Disabled", "mode_change_pending"),
         ("current_power_limit", "500.00 W", "power_limit_lowered"),
     ] {

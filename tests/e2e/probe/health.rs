@@ -50,9 +50,7 @@ fn faults_and_twins() -> Vec<(&'static str, &'static str, Value, Value)> {
         }
     }
     let margin = |left: i32, degrees: u32| json!({ "temperature_margin": left, "temperature": degrees });
-    for twin in [margin(1, 86), margin(-5, 45)] {
-        rows.push(("temperature_high", "degraded", margin(-1, 88), twin));
-    }
+    rows.push(("temperature_high", "degraded", margin(-1, 88), margin(1, 86)));
     let with_margin = |memory: u32| json!({ "temperature_margin": 20, "memory_temperature": memory });
     rows.push(("memory_temperature_high", "degraded", with_margin(106), with_margin(105)));
     for (check, status, key, broken, twin) in [
@@ -352,4 +350,11 @@ fn slow_start_needs_persistence_off() {
     host.set("faults/init/sleep_ms", 1100);
     assert_eq!(problems(&host), [""; 0]);
     assert_eq!(problems(host.set("gpus/0/persistence_off", true)), ["slow_start"]);
+}
+
+#[apply(case)]
+fn margin_of_a_cool_card_is_not_believed() {
+    let host = Host::new(&gpus(1));
+    host.set("gpus/0/temperature_margin", -5).set("gpus/0/temperature", 45);
+    through_both(&host, || assert_eq!(problems(&host), [""; 0]));
 }

@@ -25,10 +25,12 @@ fn run_session(site: &Site, promises: &Mutex<Promises>, seed: u64) -> usize {
         let quantity = random.choice(["NULL", "2", "1", "1", "0.5", "0.5", "0.25"]).unwrap();
         let is_cancelled = random.u8(..4) == 0;
         let patience = if is_cancelled { random.u32(10..1500) } else { 0 };
-        let claimed = db.try_rows(&format!(
-            "SET LOCAL statement_timeout = {patience}; {}",
-            call(&format!("{quantity}, '5 minutes'"))
-        ));
+        let _ = db.try_rows(&format!("SET statement_timeout = {patience}"));
+        let claimed = db.try_rows(&call(&format!("{quantity}, '5 minutes'")));
+        while db
+            .try_rows("RESET statement_timeout")
+            .is_err_and(|error| error.code().is_some_and(|code| code.code() == "57014"))
+        {}
         let rows = claimed.and_then(|_| db.try_rows(&format!("SELECT pg_backend_pid(); {PARTS}")));
         match rows {
             Ok(rows) => {

@@ -29,7 +29,8 @@ fn claim_outlasts_errors_and_idleness_and_not_its_session_on_greenplum() {
     claim(&mut job, "NULL");
     job.rows("DROP TABLE mine; SET gp_vmem_idle_resource_timeout = 50");
     job.fails("SELECT 1 / (gp_segment_id - 1) FROM gp_dist_random('gp_id')", "22012");
-    job.fails("SET statement_timeout = '300ms'; SELECT pg_sleep(60) FROM gp_dist_random('gp_id')", "57014");
+    job.rows("SET statement_timeout = '300ms'");
+    job.fails("SELECT pg_sleep(60) FROM gp_dist_random('gp_id')", "57014");
     db.rows("SELECT pg_sleep(1)");
     assert_eq!(count(&mut db, "granted"), 8);
     drop(job);

@@ -128,9 +128,12 @@ pub fn pid_on_segment(content: usize) -> String {
 /// A session's first query after a failover may fail, whatever it reads.
 pub fn await_recovery(db: &mut Db) {
     eventually("every content has a working primary", || {
+        // Greenplum can wait for ever for the segments of a session that it has just reset.
+        let _ = db.try_rows("SET statement_timeout = '10s'");
         let _ = db.try_rows("SELECT gp_request_fts_probe_scan()");
         db.try_rows("SELECT 1 FROM gp_dist_random('gp_id')").is_ok()
     });
+    db.rows("RESET statement_timeout");
 }
 
 /// A coordinator with no segment, in utility mode, as in Cloudberry's single-node mode.

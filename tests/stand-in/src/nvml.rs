@@ -205,3 +205,9 @@ device_calls! {
 
 mod health;
 mod metrics;
+
+/// PyTorch calls it by its first name.
+#[unsafe(no_mangle)]
+extern "C" fn nvmlInit() -> c_uint {
+    nvmlInit_v2()
+}

@@ -98,6 +98,7 @@ fn healthy_broken_and_a_thousand_hosts() {
     assert_sound("broken", &broken.page());
     fs::write(target().join("pages/broken/data.json"), broken.data()).unwrap();
 
+    assert_sound("hundred", &from_saved(&with_hosts(&broken.data().parse().unwrap(), 100).to_string()).page());
     let large = with_hosts(&broken.data().parse::<Value>().unwrap(), 1000);
     let page = from_saved(&large.to_string()).with_status(1).page();
     assert!(page.len() < 10_000_000 && page.contains("996 hosts") && page.contains("GPU-994-7"), "{}", page.len());

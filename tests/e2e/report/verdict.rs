@@ -86,5 +86,13 @@ fn card_has_one_entry_with_one_remedy_and_repeats_are_counted() {
             .map(|part| page.matches(part).count()),
         [1; 3]
     );
-    assert_has!(page, "ecc_uncorrectable", "remapping_pending", "<code>kernel</code>", "<td>3×", "✓ sound", "✗ error");
+    assert_has!(
+        page,
+        "ecc_uncorrectable",
+        "remapping_pending",
+        "<code>kernel</code>",
+        "It happened 3 times",
+        "✓ sound",
+        "✗ error"
+    );
 }

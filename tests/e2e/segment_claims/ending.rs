@@ -43,6 +43,28 @@ fn claim_outlasts_errors_and_idleness_and_not_its_session_on_greenplum() {
 }
 
 #[apply(case)]
+fn claim_ends_with_a_restart_and_with_a_promoted_standby_on_greenplum() {
+    let mut site = Site::new();
+    let mut job = site.db();
+    claim(&mut job, "NULL");
+    let cluster = &mut site.cluster;
+    cluster.coordinator.stop(Signal::SIGQUIT);
+    for segment in &mut cluster.primaries {
+        segment.stop(Signal::SIGQUIT);
+        greenplum_cluster::launch_segment(segment);
+        segment.await_connections(greenplum_cluster::utility_mode());
+    }
+    greenplum_cluster::launch_coordinator(&mut cluster.coordinator);
+    let mut job = connect_after_a_crash(cluster, "postgres");
+    claim(&mut job, "NULL");
+
+    cluster.promote_a_standby();
+    let mut db = connect_after_a_crash(cluster, "postgres");
+    claim(&mut db, "NULL, '1 minute'");
+    assert_eq!([count(&mut db, "true"), count(&mut db, "pid = pg_backend_pid()")], [8, 8]);
+}
+
+#[apply(case)]
 fn failover_ends_the_claim_and_the_job_is_told_on_greenplum() {
     let hosts = [0, 1].map(|number| Host::new(&gpus_of_host(number, 2)));
     let seats = [("sdw0", &hosts[0]), ("sdw1", &hosts[1])];

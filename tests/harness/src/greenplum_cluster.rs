@@ -39,6 +39,10 @@ pub fn launch_segment(segment: &mut Server) {
     segment.launch(if *IS_VERSION_6 { &[] } else { &["-c", "gp_role=execute"] });
 }
 
+pub fn launch_coordinator(coordinator: &mut Server) {
+    coordinator.launch(if *IS_VERSION_6 { &["-E"] } else { &["-c", "gp_role=dispatch"] });
+}
+
 /// The name of a segment's host, and that host.
 pub type Seat<'a> = (&'a str, &'a Host);
 
@@ -91,13 +95,29 @@ impl Greenplum {
         coordinator.launch(&["-c", "gp_role=utility"]);
         coordinator.await_connections(utility_mode()).rows(&catalog.0.join(";"));
         coordinator.stop(Signal::SIGINT);
-        coordinator.launch(if *IS_VERSION_6 { &["-E"] } else { &["-c", "gp_role=dispatch"] });
+        launch_coordinator(coordinator);
         let mut db = coordinator.await_connections("");
         eventually("the mirrors are in step", || {
             db.rows("SELECT gp_request_fts_probe_scan()");
             db.one("SELECT count(*) FROM gp_segment_configuration WHERE role = 'm' AND mode <> 's'") == "0"
         });
         cluster
+    }
+
+    /// Gives the coordinator a standby, kills it, and promotes the standby in its place.
+    pub fn promote_a_standby(&mut self) {
+        let mut catalog = Catalog(vec![String::new(); 1 + self.primaries.len() + self.mirrors.len()]);
+        let host = Host::new(&gpus(0));
+        let mut standby = Server::adopt(&self.coordinator.bin, &host);
+        let dbid = catalog.register(&mut standby, ("phoenix-s", &host), -1, 'm');
+        self.coordinator.await_connections(utility_mode()).rows(&catalog.0.concat());
+        copy_for_replication(&self.coordinator, &standby, dbid);
+        launch_coordinator(&mut standby);
+        let mut db = self.coordinator.db();
+        eventually("the standby follows", || db.rows("SELECT state FROM pg_stat_replication") == ["streaming"]);
+        self.coordinator.stop(Signal::SIGQUIT);
+        run(standby.tool("pg_ctl").args(["promote", "-D"]).arg(&standby.data));
+        self.coordinator = standby;
     }
 
     pub fn stop_mirror(&mut self, content: usize) {
@@ -169,12 +189,16 @@ fn write_port(server: &Server) {
 fn start_mirror(primary: &Server, seat: Seat, content: i32, catalog: &mut Catalog) -> Server {
     let mut mirror = Server::adopt(&primary.bin, seat.1);
     let dbid = catalog.register(&mut mirror, seat, content, 'm');
-    let mut copy = primary.tool("pg_basebackup");
-    copy.args(["-h", "127.0.0.1", "-R", "-X", "stream", "-c", "fast", "--target-gp-dbid", &dbid.to_string()]);
-    run(copy.arg("-D").arg(&mirror.data));
-    write_port(&mirror);
+    copy_for_replication(primary, &mirror, dbid);
     launch_segment(&mut mirror);
     mirror
+}
+
+fn copy_for_replication(primary: &Server, follower: &Server, dbid: usize) {
+    let mut copy = primary.tool("pg_basebackup");
+    copy.args(["-h", "127.0.0.1", "-R", "-X", "stream", "-c", "fast", "--target-gp-dbid", &dbid.to_string()]);
+    run(copy.arg("-D").arg(&follower.data));
+    write_port(follower);
 }
 
 /// Each host has a GPHOME of its own, so that one can lose its probe. Returns that folder.

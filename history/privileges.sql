@@ -35,6 +35,7 @@ BEGIN
     END LOOP;
 
     -- Before PostgreSQL 17, a role stays in pg_init_privs when it is dropped, which breaks every later restore.
+    -- Greenplum 7 is left alone, as this would reach only its coordinator, and gpcheckcat would then fail.
     IF current_setting('server_version_num')::int BETWEEN 130000 AND 169999 THEN
         DELETE FROM pg_init_privs WHERE classoid = 'pg_class'::regclass
             AND objoid IN (SELECT unnest(extconfig) FROM pg_extension WHERE extname = 'gpu_history');

@@ -6,6 +6,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use gpu_probe::model::problem::{Failure, HostStatus};
@@ -47,8 +48,9 @@ impl Call<'_> {
         if let Some(failure) = settings::refusal() {
             return Report::failed(failure).to_json();
         }
-        let program = program();
-        let mut command = Command::new(&program);
+        static PROGRAM: LazyLock<PathBuf> = LazyLock::new(find_program);
+        let program = &*PROGRAM;
+        let mut command = Command::new(program);
         command
             .arg("report")
             .arg("--data-dir")
@@ -75,11 +77,11 @@ impl Call<'_> {
 }
 
 /// In the `bin` beside the module's own folder, or else beside the server's program. Only a superuser chooses either.
-fn program() -> PathBuf {
+fn find_program() -> PathBuf {
     // SAFETY: all zeros is a valid Dl_info, and the call fills it with the name of the file that has this function.
     let module = unsafe {
         let mut found: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(program as *const libc::c_void, &mut found) != 0).then(|| path_at(found.dli_fname))
+        (libc::dladdr(find_program as *const libc::c_void, &mut found) != 0).then(|| path_at(found.dli_fname))
     };
     let beside_module = module.and_then(|module| Some(module.parent()?.parent()?.join("bin/gpu-probe")));
     // SAFETY: the server sets it before any backend starts, and never changes it.

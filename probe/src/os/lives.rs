@@ -27,7 +27,7 @@ impl Lineage {
         let lock_file = data_dir.and_then(|data_dir| sysfs::contents(data_dir.join("postmaster.pid")).for_display());
         let postmaster: Option<i32> = lock_file.and_then(|lines| lines.lines().next()?.parse().ok());
         let (mut pid, mut steps) = (std::process::id() as i32, Vec::new());
-        while let Some(parent) = stat(pid).map(|stat| stat.ppid) {
+        while let Some(parent) = postmaster.and_then(|_| stat(pid)).map(|stat| stat.ppid) {
             steps.push((pid, parent));
             if Some(parent) == postmaster {
                 return Lineage(steps);

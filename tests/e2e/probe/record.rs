@@ -47,7 +47,7 @@ fn wrong_results_last_until_a_test_as_thorough_passes() {
     }
     assert_eq!(after(&host, &["--accepted-problems=test_wrong_results"]), [""; 0]);
     assert_eq!(after(&host, &["--burn-in=2s", "--device=1"]), [""; 0]);
-    assert_has!(fs::read_to_string(file_of(&host, 1)).unwrap(), r#""failures":[]"#);
+    assert_has!(fs::read_to_string(file_of(&host, 1)).unwrap(), r#""failures": []"#);
 }
 
 #[apply(case)]

@@ -60,21 +60,27 @@ impl Db {
         );
         let mut db = Db { client: config.connect(NoTls)?, warnings };
         if std::env::var_os("HOSTILE").is_some() && options.is_empty() {
-            db.turn_hostile();
+            db.try_to_turn_hostile()?;
         }
         Ok(db)
     }
 
     /// Each of the settings that this server has.
     pub fn turn_hostile(&mut self) {
-        let known = self.rows("SELECT name FROM pg_settings");
+        self.try_to_turn_hostile().unwrap();
+    }
+
+    /// A test may crash the server while another thread connects.
+    fn try_to_turn_hostile(&mut self) -> Result<(), postgres::Error> {
+        let known = self.try_rows("SELECT name FROM pg_settings")?;
         for (name, value) in HOSTILE_SETTINGS {
             // From PostgreSQL 12 on, default_with_oids is hidden and cannot be turned on.
             if known.iter().any(|known| known == name) || name.contains('.') {
-                self.rows(&format!("SET {name} = '{value}'"));
+                self.try_rows(&format!("SET {name} = '{value}'"))?;
             }
         }
         self.warnings();
+        Ok(())
     }
 
     pub fn try_rows(&mut self, sql: &str) -> Result<Vec<String>, postgres::Error> {

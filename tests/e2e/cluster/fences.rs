@@ -91,8 +91,9 @@ fn anyone_prepares_a_fence_and_only_a_grant_makes_it_on_real_nodes(cluster: &Fiv
     for closed in ["fence", "unfence"] {
         fay.fails(&format!("SELECT gpu_config.{closed}('0321', 'phoenix0')"), "42501");
     }
-    let inner = fay.try_rows("SELECT gpu_config._change_fence(false, '0321', 'phoenix0', NULL)");
-    assert_has!(format!("{inner:?}"), "Err", "permission denied");
+    // A Citus worker's refusal comes as that of a host which cannot be reached.
+    let refusal = if cluster.is_citus() { "08006" } else { "42501" };
+    fay.fails("SELECT gpu_config._change_fence(false, '0321', 'phoenix0', NULL)", refusal);
     for command in commands {
         if cluster.is_greenplum() {
             assert_eq!(crate::manual::run_line(cluster.coordinator(), &command).stderr, "");

@@ -74,8 +74,9 @@ fn start_postgresql(bin: &Path) -> Server {
     server
 }
 
+/// It may begin with the files of the first release, which has no `state_dir`.
 fn start_greenplum(bin: &Path) -> Greenplum {
-    Greenplum::start(bin, &[("sdw1", &Host::new(&gpus(2)))], &[])
+    Greenplum::start(bin, &[("sdw1", &Host::new(&gpus(2)).without_state_dir())], &[])
 }
 
 /// Whatever has one of our names.

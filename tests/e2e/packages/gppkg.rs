@@ -71,7 +71,7 @@ impl Site {
         require_package_check();
         let network = new_folder();
         let mut homes = vec![stage(distribution, &network)];
-        let hosts = [1, 2].map(|number| Host::new(&gpus_of_host(number, 2)));
+        let hosts = [1, 2].map(|number| Host::new(&gpus_of_host(number, 2)).without_state_dir());
         let seats = [("sdw1", &hosts[0]), ("sdw2", &hosts[1])];
         let cluster = Greenplum::start(&homes[0].join("bin"), &seats[..1], &seats[1..]);
         for (name, host) in seats {

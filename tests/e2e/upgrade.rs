@@ -1,6 +1,7 @@
 //! What was stored with one release must open whole in the next, and be as a fresh install would be.
 
 mod revoked;
+mod together;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::protocol::{Event, Plan, Sink};
-use crate::model::metric::Metric;
+use crate::model::metric::{Metric, Numbers};
 use crate::model::record::DeviceRecord;
 use crate::model::scan::Driver;
 use crate::model::seen::Seen;
@@ -37,9 +37,6 @@ pub fn read_hwmon(pci_folder: &Path, record: &mut DeviceRecord) {
         read_temperatures(&hwmon, &mut temperature, signals);
         let watts = |name: &str| sysfs::sensor(&hwmon.join(name)).map(|microwatts| microwatts as f64 / 1e6);
         power = power.or_if_absent(|| watts("power1_average")).or_if_absent(|| watts("power1_input"));
-        // The xe driver has no other measure of power.
-        let energy = sysfs::sensor(&hwmon.join("energy1_input"));
-        signals.numbers.put(Metric::EnergyJoulesTotal, energy.map(|microjoules| microjoules as f64 / 1e6));
         let limit = watts("power1_cap");
         if !limit.is_absent() && limit != Seen::Value(0.0) {
             signals.power_limit_watts = limit;
@@ -48,6 +45,14 @@ pub fn read_hwmon(pci_folder: &Path, record: &mut DeviceRecord) {
     }
     device.power_watts = signals.sensor("power", power);
     device.temperature_celsius = signals.sensor("temperature", temperature);
+}
+
+/// Only the metrics show it. The xe driver has no other measure of power.
+pub fn read_energy(pci_folder: &Path, numbers: &mut Numbers) {
+    for (_, hwmon) in sysfs::numbered(pci_folder.join("hwmon"), "hwmon", "").for_display().unwrap_or_default() {
+        let microjoules = sysfs::sensor(&hwmon.join("energy1_input"));
+        numbers.put(Metric::EnergyJoulesTotal, microjoules.map(|microjoules| microjoules as f64 / 1e6));
+    }
 }
 
 /// The lowest-numbered sensor is the chip's; memory and ports come after it.

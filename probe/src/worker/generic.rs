@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::driver_files::{announce_driver, is_awake, read_hwmon};
+use super::driver_files::{announce_driver, is_awake, read_energy, read_hwmon};
 use super::parallel::each_device;
 use super::protocol::{Plan, Sink};
 use crate::model::problem::Failure;
@@ -30,6 +30,9 @@ pub fn read(
         }
         if is_awake(&device.folder, &mut record.signals) {
             read_hwmon(&device.folder, &mut record);
+            if plan.request.has_metrics() {
+                read_energy(&device.folder, &mut record.signals.numbers);
+            }
         }
         sink.settle(position, &record);
     })

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use crate::model::metric::{Metric, Numbers};
 use crate::os::sysfs;
+use crate::worker::driver_files::read_energy;
 
 const FULL_FAN_SPEED: f64 = 255.0;
 /// As the link's speed is given, for generations 1 to 6.
@@ -16,8 +17,8 @@ pub fn read(folder: &Path) -> Numbers {
         numbers.put(Metric::SmClockHertz, number("freq1_input"));
         numbers.put(Metric::MemoryClockHertz, number("freq2_input"));
         numbers.put(Metric::FanSpeedRatio, number("pwm1").map(|level| level / FULL_FAN_SPEED));
-        numbers.put(Metric::EnergyJoulesTotal, number("energy1_input").map(|microjoules| microjoules / 1e6));
     }
+    read_energy(folder, &mut numbers);
     numbers.put(Metric::PcieReplaysTotal, sysfs::number(folder.join("pcie_replay_count")));
     numbers.put(Metric::PcieLinkWidth, sysfs::number(folder.join("current_link_width")));
     let position = |speed: String| TRANSFER_RATES.iter().position(|rate| speed.starts_with(rate)).into();

@@ -7,7 +7,7 @@ pub mod host_rows;
 pub mod rules;
 
 pub use definition::{Check, Judged, Rule, Subject, Verdict};
-pub use device_rows::DEVICE_CHECKS;
+pub use device_rows::{DEVICE_CHECKS, REPLACE};
 
 pub fn all() -> impl Iterator<Item = &'static Check> {
     DEVICE_CHECKS.iter().chain(host_rows::HOST_CHECKS)

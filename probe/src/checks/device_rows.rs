@@ -9,7 +9,7 @@ use crate::model::problem::Effect::{Impaired, NoWork, Notice, Untrusted};
 use crate::model::problem::Severity::{Error, Warning};
 
 const RESET: &str = "Stop the work on it and reset it ({reset}), or reboot the host.";
-const REPLACE: &str = "Have the device replaced.";
+pub const REPLACE: &str = "Have the device replaced.";
 const COOLING: &str = "Check the host's fans and airflow.";
 
 pub static DEVICE_CHECKS: &[Check] = &[

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use gpu_probe::checks::REPLACE;
 use serde::Serialize;
 
 use crate::data::{Incident, Report};
@@ -12,7 +13,7 @@ pub struct Finding<'a> {
     uuid: Option<&'a str>,
     /// The worst comes first.
     faults: Vec<&'a Fault<'a>>,
-    /// That of the worst fault which has one.
+    /// That of the worst fault which has one, unless another calls for a new card, which mends them all.
     remedy: Option<&'a str>,
 }
 
@@ -29,7 +30,9 @@ pub fn of<'a>(report: &'a Report, faults: &'a [Fault]) -> Vec<Finding<'a>> {
         }
         let finding = &mut findings[position];
         finding.faults.push(fault);
-        finding.remedy = finding.remedy.or(fault.hint);
+        if finding.remedy.is_none() || fault.hint == Some(REPLACE) {
+            finding.remedy = fault.hint;
+        }
     }
     findings
 }

@@ -96,3 +96,17 @@ fn card_has_one_entry_with_one_remedy_and_repeats_are_counted() {
         "✗ error"
     );
 }
+
+#[apply(case)]
+fn card_that_must_be_replaced_is_not_told_to_be_reset() {
+    let host = Host::new(&gpus(1));
+    let server = Server::on(&host);
+    let remedy = || {
+        let page = report(&server, &[]).with_status(1).page();
+        page.split("class=\"remedy\">").nth(1).unwrap().split('<').next().unwrap().to_string()
+    };
+    host.set("gpus/0/ecc_errors", 1);
+    assert_has!(remedy(), "reset it");
+    host.set("gpus/0/remapping_failed", true);
+    assert_eq!(remedy(), "Have the device replaced.");
+}

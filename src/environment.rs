@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use gpu_probe::family::Family;
 use gpu_probe::model::device::{Device, DeviceStatus};
 use gpu_probe::os::runtime;
+use gpu_probe::state::{cards, locate};
 use gpu_probe::visibility::narrowing::{self, Refusal};
 use gpu_probe::visibility::{self, Environment, choice, ids, own_environment};
 use pgrx::pg_sys;
@@ -13,7 +14,7 @@ use procfs::process::Process;
 
 use crate::error::{Error, warn};
 use crate::listing::{self, ascii};
-use crate::{probe, session_variables};
+use crate::{probe, session_variables, settings};
 
 /// The claim that this backend holds.
 #[derive(Clone)]
@@ -106,6 +107,7 @@ fn checked(family: &Family, ids: &[String], server: Environment) -> Result<(Vec<
     let read = listing::read(family, server, probe::Call { arguments: &["--", family.name], ..Default::default() });
     let devices = match read {
         Ok(listing) => Some(listing.devices),
+        Err(failure) if may_have_fences() => return Err(Error::HostUnread { variable, failure }),
         Err(_) if !narrowing::needs_devices(family, ids, server) => None,
         // With nothing to stay within, a job need not wait for the host to be readable.
         Err(_) if visibility::restriction(family, server).is_none() => return Ok((ids.to_vec(), Vec::new())),
@@ -125,6 +127,15 @@ fn checked(family: &Family, ids: &[String], server: Environment) -> Result<(Vec<
         ids.iter().try_for_each(|id| refuse_or_warn(family, id, devices))?;
     }
     Ok((ids, devices.unwrap_or_default()))
+}
+
+/// Without the devices, nothing tells whether an id names a fenced one.
+fn may_have_fences() -> bool {
+    let Ok(mut settings) = settings::parsed() else { return true };
+    let Ok(Some(folder)) = locate::folder(&settings) else { return true };
+    let remembered = cards::read(&folder);
+    settings.fences.take_from(&remembered);
+    !settings.fences.is_empty() || !remembered.unreadable.is_empty()
 }
 
 fn refuse_or_warn(family: &Family, id: &str, devices: &[Device]) -> Result<(), Error> {

@@ -288,6 +288,22 @@ fn a_uuid_must_name_one_device() {
 }
 
 #[apply(case)]
+fn fence_binds_while_the_host_cannot_be_read() {
+    let host = Host::new(&gpus(2));
+    let server = Server::on(&host);
+    let (mut db, call) = (server.db(), set("nvidia", &format!("'{{{}}}'", uuid(1))));
+    db.rows(&format!("SELECT gpu_config.fence('{}')", uuid(1)));
+    host.set("faults/init", code(18));
+    assert_has!(db.fails(&call, "55000"), "could not read this host's devices");
+    db.fails(&set("nvidia", "'{1}'"), "55000");
+
+    db.rows(&format!("SELECT gpu_config.unfence('{}')", uuid(1)));
+    db.rows(&call);
+    db.rows("SET gpu_config.excluded_devices = '1'");
+    db.fails(&call, "55000");
+}
+
+#[apply(case)]
 fn a_failed_probe_is_not_a_privilege_error() {
     let host = Host::new(&gpus(3));
     let server = Server::with_environment(&host, &[("CUDA_VISIBLE_DEVICES", "1,2")]);

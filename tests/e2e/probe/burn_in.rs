@@ -70,6 +70,22 @@ fn slow_wrong_or_idle_kernel_fails_its_own_row_alone() {
     }
 }
 
+/// Added an even number of times, that bit would leave the sum as it is.
+#[apply(case)]
+fn wrong_top_bit_is_found_whatever_the_length_of_a_turn() {
+    let host = Host::new(&linked(gpus(1)));
+    // At these speeds a turn stops growing at a few launches.
+    for speed in [0.0005, 0.001, 0.002] {
+        let outcome = |flips: bool| {
+            let cuda = json!({ "speed": { "memory_speed": speed }, "no_attributes": true, "flips_a_top_bit": flips });
+            host.set("gpus/0/cuda", cuda).forget_cards();
+            row(&burn_in(&host, &[]), 0, "memory_speed").to_string()
+        };
+        assert_has!(outcome(false), "passed");
+        assert_has!(outcome(true), "did not agree with the CPU's");
+    }
+}
+
 #[apply(case)]
 fn card_that_is_slow_in_one_measurement_only_passes() {
     let host = Host::new(&gpus(3));

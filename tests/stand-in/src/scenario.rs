@@ -24,6 +24,8 @@ pub struct Scenario {
     pub replies: HashMap<String, Reply>,
     /// With confidential computing on, whether the GPUs are ready.
     pub confidential_ready: Option<bool>,
+    /// Its cards are too old for confidential computing.
+    pub cannot_be_confidential: bool,
     /// Log every call to `calls.log`, not only `init` and `shutdown`.
     pub trace: bool,
     #[serde(skip)]
@@ -162,6 +164,8 @@ pub struct Cuda {
     pub slow_for_ms: Option<u128>,
     /// The one of them that gives a wrong result, once.
     pub wrong_under_load: Option<String>,
+    /// A word of `memory_speed` has its top bit flipped, once, after the first launch.
+    pub flips_a_top_bit: bool,
     /// Its attributes about speed are 0.
     pub no_attributes: bool,
     /// The GB/s of a direct copy to each GPU, by its index. 0 is no path.

@@ -33,6 +33,9 @@ pub fn run(kernel: &str, blocks: u32, argument: &dyn Fn(usize) -> u64, faults: &
             argument(1) as f64 * 16.0 / BYTES,
         ),
     };
+    if faults.flips_a_top_bit && kernel == "memory_speed" && !HAS_ERRED.swap(true, Ordering::Relaxed) {
+        device.write(argument(2), 1, |word| word[0] ^= 1 << 63);
+    }
     let error =
         faults.wrong_under_load.as_deref() == Some(kernel) && blocks > 2 && !HAS_ERRED.swap(true, Ordering::Relaxed);
     device.write(sums, 1, |sums| sums[0] = sums[0].wrapping_add(total) ^ u64::from(error));

@@ -261,6 +261,16 @@ fn check_that_hangs_or_crashes_keeps_the_inventory_and_passes_nothing() {
 }
 
 #[apply(case)]
+fn card_that_cannot_be_confidential_has_no_problem() {
+    let host = Host::new(&gpus(2));
+    host.set("cannot_be_confidential", true);
+    through_both(&host, || {
+        assert_eq!(outcome(&host.report(&["--checks"]), 0, "confidential_not_ready"), "not_applicable");
+        assert_eq!(problems(&host), [""; 0]);
+    });
+}
+
+#[apply(case)]
 fn confidential_computing_must_be_ready() {
     let host = Host::new(&gpus(1));
     host.set("confidential_ready", true);

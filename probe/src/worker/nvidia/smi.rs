@@ -148,6 +148,10 @@ fn add_confidential_state(program: &Path, gpus: &mut [Gpu]) {
         return;
     }
     let printed = run(program, &["conf-compute", "-f"]);
+    // For cards before the A100, the tool says this and fails.
+    if printed.text.contains("No CC capable devices") {
+        return;
+    }
     let is_on = printed.found(printed.text.contains("CC status: ON").then_some(()));
     let is_ready =
         is_on.and_then(|()| plain_output::is_confidential_ready(&run(program, &["conf-compute", "-grs"]).text));

@@ -55,6 +55,7 @@ fn main() {
             gpus.iter().for_each(|(_, gpu)| println!("{}, {}.{}", gpu.uuid, gpu.capability[0], gpu.capability[1]));
         }
         "nvlink -s" => gpus.iter().for_each(|&(index, gpu)| nvlinks(index, gpu)),
+        "conf-compute -f" if scenario.cannot_be_confidential => fail(6, "No CC capable devices found."),
         "conf-compute -f" => {
             println!("CC status: {}", if scenario.confidential_ready.is_some() { "ON" } else { "OFF" })
         }

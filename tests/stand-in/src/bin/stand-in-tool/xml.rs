@@ -91,12 +91,13 @@ fn modes(scenario: &Scenario, gpu: &Gpu) -> String {
     let ecc = reading(gpu, "ecc_mode", "current_ecc", enabled(!gpu.ecc_off))
         + &reading(gpu, "ecc_mode", "pending_ecc", enabled(gpu.ecc_off == gpu.ecc_change_pending));
     let protected_mib = if scenario.confidential_ready.is_some() { gpu.memory_mib } else { 0 };
+    let protected = if scenario.cannot_be_confidential { "N/A".into() } else { format!("{protected_mib} MiB") };
     let mut xml = [
         tag("persistence_mode", enabled(!gpu.persistence_off)),
         reading(gpu, "compute_mode", "compute_mode", compute_mode),
         tag("gpu_virtualization_mode/virtualization_mode", virtualization),
         tag("ecc_mode", ecc),
-        tag("cc_protected_memory_usage/total", format!("{protected_mib} MiB")),
+        tag("cc_protected_memory_usage/total", protected),
     ]
     .concat();
     if gpu.mig.is_some() || gpu.mig_change_pending {

@@ -10,7 +10,7 @@ use crate::device_test::job::TestLevel;
 use crate::order::Order;
 use crate::request::{self, FLAGS, Request};
 use crate::settings::device_key::NamedDevice;
-use crate::settings::{Flags, unquote};
+use crate::settings::{Flags, any_duration, unquote};
 use crate::source::Source;
 use crate::state::mailbox;
 
@@ -109,11 +109,8 @@ pub enum Task {
     Obey(Order),
 }
 
-/// A bare number means seconds, as in the settings.
 fn parse_duration(typed: &str) -> Result<Duration, String> {
-    let typed = unquote(typed).to_ascii_lowercase();
-    let with_unit = if typed.parse::<f64>().is_ok() { typed + "s" } else { typed };
-    request::burn_in_duration(humantime::parse_duration(&with_unit).map_err(|error| error.to_string())?)
+    request::burn_in_duration(any_duration(unquote(typed)).map_err(|error| error.to_string())?)
 }
 
 fn parse_device(typed: &str) -> Result<NamedDevice, String> {

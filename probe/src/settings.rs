@@ -25,7 +25,7 @@ use excluded::Fences;
 pub use flags::Flags;
 pub use list::Machine;
 use private_paths::PrivatePaths;
-pub use values::{Values, claim_limit, duration, unquote};
+pub use values::{Values, any_duration, claim_limit, duration, unquote};
 
 use crate::model::policy::UsedSetting;
 use crate::model::problem::Failure;

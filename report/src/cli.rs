@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser};
+use gpu_probe::settings::any_duration;
 use serde::{Deserialize, Serialize};
 
 /// Accepts a cluster's GPUs, and writes one HTML page about them. It connects as psql does.
@@ -80,9 +81,6 @@ fn number(typed: &str) -> Result<f64, String> {
     unquoted(typed).parse().ok().filter(|number: &f64| number.is_finite()).ok_or("it is not a number".into())
 }
 
-/// A bare number means seconds.
 fn duration(typed: &str) -> Result<String, humantime::DurationError> {
-    let typed = unquoted(typed).to_ascii_lowercase();
-    let with_unit = if typed.parse::<f64>().is_ok() { typed + "s" } else { typed };
-    Ok(humantime::format_duration(humantime::parse_duration(&with_unit)?).to_string())
+    Ok(humantime::format_duration(any_duration(unquoted(typed))?).to_string())
 }

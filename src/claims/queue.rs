@@ -3,7 +3,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use gpu_probe::model::claim::{Claim, ClaimedDevice, Life, Obstacle, Session, Stage, granted_tickets};
+use gpu_probe::model::claim::{Claim, ClaimedDevice, Obstacle, Session, Stage, granted_tickets};
 use gpu_probe::model::clock;
 use gpu_probe::model::device::Device;
 use gpu_probe::model::problem::HostStatus;
@@ -84,18 +84,8 @@ fn waiter(demand: &Demand) -> Claim {
     let (port, database, role) = unsafe {
         (pg_sys::PostPortNumber as u16, pg_sys::MyDatabaseId.to_u32(), pg_sys::GetAuthenticatedUserId().to_u32())
     };
-    Claim {
-        ticket: 0,
-        family: demand.family.name.into(),
-        session: Some(Session { pid, local_pid: pid, port, sess_id: None, database, role }),
-        stage: Stage::Waiting,
-        devices: Vec::new(),
-        memory_bytes: demand.memory_bytes,
-        amount: 0.0,
-        limit: None,
-        since: clock::now(),
-        life: Life::Lock,
-    }
+    let session = Session { pid, local_pid: pid, port, sess_id: None, database, role };
+    Claim { memory_bytes: demand.memory_bytes, ..Claim::new(demand.family.name, Some(session), Stage::Waiting) }
 }
 
 fn attempt(folder: &Folder, offer: &Offer, demand: &Demand, own: &Claim, may_wait: bool) -> io::Result<Attempt> {

@@ -22,18 +22,9 @@ use crate::visibility::mig;
 impl Report {
     /// Of a host of which nothing could be read.
     pub fn failed(failure: Failure) -> Report {
-        let mut report = begin(clock::now());
-        report.add_fault(failure);
-        report
-    }
-
-    /// The worst comes first, since released SQL takes the first problem for the cause of a host's status.
-    pub fn add_fault(&mut self, failure: Failure) {
-        let place = if failure.status >= self.status { 0 } else { self.problems.len() };
-        self.status = self.status.max(failure.status);
-        let result = result_of_failure(failure);
-        self.problems.splice(place..place, result.as_problem(None));
-        self.checks.push(result);
+        let (status, result) = (failure.status, result_of_failure(failure));
+        let problems = Vec::from_iter(result.as_problem(None));
+        Report { status, problems, checks: vec![result], ..begin(clock::now()) }
     }
 }
 

@@ -6,8 +6,7 @@ use super::choose::Candidate;
 use super::job::TestJob;
 use super::result::TestError;
 use crate::family::NVIDIA;
-use crate::model::claim::{Claim, ClaimedDevice, Life, Stage};
-use crate::model::clock;
+use crate::model::claim::{Claim, ClaimedDevice, Stage};
 use crate::state::claims::{Book, pause_briefly};
 use crate::state::folder::Folder;
 
@@ -43,18 +42,7 @@ fn try_to_book(folder: &Folder, candidates: &[Candidate], jobs: &mut [Result<Tes
             }
         }
         if !devices.is_empty() {
-            claims.push(Claim {
-                ticket: 0,
-                family: NVIDIA.name.into(),
-                session: None,
-                stage: Stage::Granted,
-                devices,
-                memory_bytes: None,
-                amount: 0.0,
-                limit: None,
-                since: clock::now(),
-                life: Life::Lock,
-            });
+            claims.push(Claim { devices, ..Claim::new(NVIDIA.name, None, Stage::Granted) });
         }
     })?;
     Ok(book)

@@ -69,14 +69,11 @@ pub(super) fn results(
                     .filter_map(|row| failure_in(folder, job, row))
                     .for_each(|failure| card.add_failure(failure));
             }
-            let has_passed = is_whole && runs.iter().all(|(_, rows)| has_passed(rows));
-            let under_load = |rows: &[TestResult]| {
-                rows.iter().any(|row| row.test == Test::UnderLoad && row.outcome == TestOutcome::Passed)
-            };
-            if has_passed && runs.iter().all(|(_, rows)| under_load(rows)) {
+            let is_sound = is_whole && runs.iter().all(|(_, rows)| has_only_passed(rows));
+            if is_sound && runs.iter().all(|(_, rows)| has_passed(rows, Test::UnderLoad)) {
                 card.burned_in_at = Some(humantime::format_rfc3339_millis(clock::now()).to_string());
             }
-            if has_passed && (known_resets.is_some() || !resets.is_empty()) {
+            if is_sound && (known_resets.is_some() || !resets.is_empty()) {
                 let xids = card.xids_mut(&folder.boot_id);
                 xids.codes.clear();
                 xids.cleared_until = resets.iter().map(|(_, error)| error.since_boot).max().or(xids.cleared_until);
@@ -103,9 +100,13 @@ fn makes_good(failure: &FailedTest, job: &TestJob, rows: &[TestResult]) -> bool 
     is_thorough && rows.iter().any(is_the_pass)
 }
 
-fn has_passed(rows: &[TestResult]) -> bool {
-    rows.iter().all(|row| row.outcome != TestOutcome::Failed)
-        && rows.iter().any(|row| row.test == Test::Memory && row.outcome == TestOutcome::Passed)
+fn has_passed(rows: &[TestResult], test: Test) -> bool {
+    rows.iter().any(|row| row.test == test && row.outcome == TestOutcome::Passed)
+}
+
+/// A device that was skipped before its memory was tested has shown nothing.
+fn has_only_passed(rows: &[TestResult]) -> bool {
+    rows.iter().all(|row| row.outcome != TestOutcome::Failed) && has_passed(rows, Test::Memory)
 }
 
 /// What only the comparison of hosts could tell.

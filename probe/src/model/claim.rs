@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde::{Deserialize, Serialize};
 
 use super::bus_id::BusId;
+use super::clock;
 use super::inventory::Inventory;
 
 /// Shares are sums of fractions.
@@ -145,6 +146,22 @@ impl ClaimedDevice {
 }
 
 impl Claim {
+    /// It has no device yet, and lives by the lock of its ticket.
+    pub fn new(family: &str, session: Option<Session>, stage: Stage) -> Claim {
+        Claim {
+            ticket: 0,
+            family: family.into(),
+            session,
+            stage,
+            devices: Vec::new(),
+            memory_bytes: None,
+            amount: 0.0,
+            limit: None,
+            since: clock::now(),
+            life: Life::Lock,
+        }
+    }
+
     pub fn is_granted(&self) -> bool {
         self.stage == Stage::Granted
     }

@@ -6,9 +6,10 @@ use super::bus_id::BusId;
 use super::sanitize::clean;
 
 /// From best to worst: a host with several failures takes the last.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum HostStatus {
+    #[default]
     NoDevices,
     Ok,
     Degraded,

@@ -18,7 +18,7 @@ pub const FORMAT: u32 = 1;
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// In format 1 `format` comes first and `problems` last: released SQL knows a whole report by its two ends.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Report {
     pub format: u32,
     pub probe_version: &'static str,
@@ -154,36 +154,8 @@ pub struct DbBackend {
 
 impl Report {
     pub fn empty(probed_at: SystemTime) -> Report {
-        Report {
-            format: FORMAT,
-            probe_version: VERSION,
-            known_checks: Vec::new(),
-            known_requests: Vec::new(),
-            status: HostStatus::NoDevices,
-            is_artificial: false,
-            probed_at: humantime::format_rfc3339_millis(probed_at).to_string(),
-            probe_ms: 0,
-            cpu: None,
-            memory_bytes: None,
-            host_key: None,
-            record_version: None,
-            reply: None,
-            claims: Vec::new(),
-            drivers: Vec::new(),
-            devices: Vec::new(),
-            counts: Counts::of(&[]),
-            descriptions: Vec::new(),
-            has_fabric: false,
-            links: Vec::new(),
-            processes: Vec::new(),
-            policy: Policy::default(),
-            settings: Vec::new(),
-            checks: Vec::new(),
-            outcomes: Vec::new(),
-            tests: Vec::new(),
-            metrics: Vec::new(),
-            problems: Vec::new(),
-        }
+        let probed_at = humantime::format_rfc3339_millis(probed_at).to_string();
+        Report { format: FORMAT, probe_version: VERSION, probed_at, counts: Counts::of(&[]), ..Report::default() }
     }
 
     /// One line of ASCII, which any database encoding takes. A backslash in the text is written

@@ -56,18 +56,9 @@ fn entry(context: &Context, claimant: &Claimant) -> Result<Claim, Reply> {
         })?,
         None => context.settings.claim_limit,
     };
-    Ok(Claim {
-        ticket: 0,
-        family: claimant.family.clone(),
-        session: Some(claimant.session),
-        stage: if claimant.has_found_no_room { Stage::Waiting } else { Stage::Trying },
-        devices: Vec::new(),
-        memory_bytes: None,
-        amount: claimant.amount,
-        limit,
-        since: UNIX_EPOCH + Duration::from_micros(claimant.began),
-        life: Life::Lock,
-    })
+    let stage = if claimant.has_found_no_room { Stage::Waiting } else { Stage::Trying };
+    let since = UNIX_EPOCH + Duration::from_micros(claimant.began);
+    Ok(Claim { amount: claimant.amount, limit, since, ..Claim::new(&claimant.family, Some(claimant.session), stage) })
 }
 
 fn life_of(claimant: &Claimant, until: Option<Duration>) -> io::Result<Life> {

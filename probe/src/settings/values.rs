@@ -76,10 +76,13 @@ pub fn error_limit(typed: &str) -> Result<Option<u32>, String> {
 }
 
 /// A bare number is in seconds.
-pub fn duration(typed: &str, least: Duration) -> Result<Duration, String> {
+pub fn any_duration(typed: &str) -> Result<Duration, humantime::DurationError> {
     let unit = if typed.ends_with(|c: char| c.is_ascii_digit()) { "s" } else { "" };
-    let parsed = humantime::parse_duration(&format!("{}{unit}", typed.to_ascii_lowercase())).ok();
-    parsed.filter(|duration| (least..=MAX_DURATION).contains(duration)).ok_or_else(|| {
+    humantime::parse_duration(&format!("{}{unit}", typed.to_ascii_lowercase()))
+}
+
+pub fn duration(typed: &str, least: Duration) -> Result<Duration, String> {
+    any_duration(typed).ok().filter(|duration| (least..=MAX_DURATION).contains(duration)).ok_or_else(|| {
         format!(
             "\"{typed}\" is not a duration from {} to 1h, such as 500ms, 30s or 2min",
             humantime::format_duration(least)

@@ -61,10 +61,11 @@ pub fn of<'a>(report: &'a Report, faults: &[Fault]) -> Map<'a> {
         let cells = cells.remove(hostname).unwrap_or_default();
         let state = states.get(&(hostname, None)).copied().unwrap_or_default();
         let sound = cells.iter().filter(|(state, _)| *state == State::Ok).count();
-        map.hosts += usize::from(host.status != "not_probed");
+        let is_probed = host.status != "not_probed";
+        map.hosts += usize::from(is_probed);
         map.devices += cells.len();
         map.sound += sound;
-        if report.hosts.len() > MOST_HOSTS && state == State::Ok && sound == cells.len() {
+        if report.hosts.len() > MOST_HOSTS && is_probed && state == State::Ok && sound == cells.len() {
             map.summed_hosts += 1;
             map.summed_devices += sound;
         } else {

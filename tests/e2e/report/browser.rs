@@ -101,6 +101,8 @@ fn healthy_broken_and_a_thousand_hosts() {
     assert_sound("hundred", &from_saved(&with_hosts(&broken.data().parse().unwrap(), 100).to_string()).page());
     let large = with_hosts(&broken.data().parse::<Value>().unwrap(), 1000);
     let page = from_saved(&large.to_string()).with_status(1).page();
-    assert!(page.len() < 10_000_000 && page.contains("996 hosts") && page.contains("GPU-994-7"), "{}", page.len());
+    assert!(page.len() < 10_000_000 && page.contains("GPU-994-7"), "{}", page.len());
+    // Five hosts have findings. The coordinator was not read, so it is not among those with none.
+    assert!(page.contains("on 1000 hosts") && page.contains("<b>995 hosts</b>") && page.contains("not probed"));
     assert_sound("thousand", &page);
 }

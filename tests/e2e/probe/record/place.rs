@@ -19,6 +19,9 @@ struct Machine {
 }
 
 fn folder_of_nobody() -> PathBuf {
+    if !nix::unistd::geteuid().is_root() {
+        skip("this needs root");
+    }
     let folder = new_folder();
     chown(&folder, Some(NOBODY), Some(NOBODY)).unwrap();
     folder
@@ -34,7 +37,7 @@ impl Machine {
             .status
             .success()
         {
-            skip("this needs root, and a machine that allows a mount namespace");
+            skip("this machine does not allow a mount namespace");
         }
         if is_container(Path::new("/")) || !Path::new("/etc/machine-id").exists() {
             skip("this machine does not allow a test of a host's defaults, as it is a container or has no id");

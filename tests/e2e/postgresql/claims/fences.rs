@@ -25,6 +25,6 @@ fn fenced_device_is_refused_and_a_doubtful_one_is_named() {
         assert_has!(db.warnings().concat(), words);
     }
     host.set("faults/init", code(18));
-    db.rows(&set("1"));
-    assert_eq!(db.one("SELECT gpu_config.visible_devices('nvidia')"), "{1}");
+    assert_has!(db.fails(&set("1"), "55000"), "could not read this host's devices");
+    assert_eq!(db.one("SELECT gpu_config.visible_devices('nvidia')"), "{7}");
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use harness::greenplum_cluster::{self, Greenplum};
-use harness::host::{Host, gpus, uuid};
+use harness::host::{Host, gpus_of_host, uuid_on_host};
 use harness::release;
 use harness::server::{SUPERUSER, Server, pg_config};
 use harness::workspace::{Stage, run};
@@ -16,7 +16,8 @@ const HISTORY: &str = "
     SELECT check_id, uuid, first_seen, cleared_at FROM gpu_history.incidents ORDER BY 1, 2";
 
 /// One database stays on the first release until the end, and one follows to 0.3.0, which stores the rest.
-fn check(server: &Server, host: &Host, stage: &Stage) {
+fn check(server: &Server, host: &Host, number: usize, stage: &Stage) {
+    let uuid = |index| uuid_on_host(number, index);
     new_database(server, "behind");
     new_database(server, "current");
     release::install(release::THIRD, stage);
@@ -50,26 +51,27 @@ fn check(server: &Server, host: &Host, stage: &Stage) {
     assert_eq!(db.one("SELECT count(*), count(cleared_at) FROM gpu_history.incidents"), "1|1");
 }
 
-fn from_each_release(pg_config: &Path, run_on: fn(&Host, &Stage)) {
+/// A segment takes 0.3.0's failed tests from every server of this machine. So no other test may have the host's number.
+fn from_each_release(pg_config: &Path, number: usize, run_on: fn(&Host, usize, &Stage)) {
     for commit in release::ALL {
-        let host = Host::new(&gpus(3)).without_state_dir();
-        host.configure(&format!("gpu_config.excluded_devices = '{}'", uuid(0)));
-        run_on(&host, &stage_release(commit, pg_config));
+        let host = Host::new(&gpus_of_host(number, 3)).without_state_dir();
+        host.configure(&format!("gpu_config.excluded_devices = '{}'", uuid_on_host(number, 0)));
+        run_on(&host, number, &stage_release(commit, pg_config));
     }
 }
 
 #[apply(case)]
 fn on_postgresql() {
-    from_each_release(&pg_config(), |host, stage| {
+    from_each_release(&pg_config(), 0x32, |host, number, stage| {
         let mut server = Server::prepare(&stage.bin, host);
         server.start();
-        check(&server, host, stage);
+        check(&server, host, number, stage);
     });
 }
 
 #[apply(case)]
 fn on_greenplum() {
-    from_each_release(&greenplum_cluster::pg_config(), |host, stage| {
-        check(&Greenplum::start(&stage.bin, &[("sdw1", host)], &[]).coordinator, host, stage);
+    from_each_release(&greenplum_cluster::pg_config(), 0x33, |host, number, stage| {
+        check(&Greenplum::start(&stage.bin, &[("sdw1", host)], &[]).coordinator, host, number, stage);
     });
 }

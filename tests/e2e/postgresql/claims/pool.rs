@@ -64,8 +64,12 @@ fn backend_that_has_started_cuda_never_reports_another_gpu() {
 
     // Such a backend would refuse every later client.
     host.set("gpus/1/ecc_errors", 1);
-    assert_has!(next.fails(&call("1, 4"), "55000"), "FATAL", uuid(1), "so it ends");
     drop(next);
+    // Through psql, as the tests' own client loses an error if the connection closes right after it.
+    let mut psql = server.tool("psql");
+    psql.env("PGHOST", &folder).env("PGPORT", POOL_PORT.to_string());
+    let ended = psql.args(["-X", "-v", "VERBOSITY=verbose", "-c", &call("1, 4")]).output().unwrap();
+    assert_has!(String::from_utf8_lossy(&ended.stderr), "FATAL:  55000", uuid(1), "so it ends");
     assert_eq!(claim(&mut connect().unwrap(), ""), uuid(0));
 
     db.rows(&job);

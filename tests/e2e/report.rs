@@ -6,15 +6,14 @@ mod card;
 mod verdict;
 
 use std::fs;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
 use harness::five_hosts::FiveHosts;
 use harness::host::{Host, code, finish, gpus, gpus_of_host, uuid, uuid_on_host};
 use harness::server::Server;
-use harness::workspace::{built, eventually, is_alive, new_folder};
-use nix::sys::signal::{SigHandler, Signal, kill, signal};
+use harness::workspace::{built, ending_on, eventually, is_alive, new_folder};
+use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::json;
 
@@ -162,9 +161,7 @@ fn interrupt_cancels_the_work_and_leaves_nothing() {
     let tables = db.one("SELECT count(*) FROM pg_class");
     let mut burn_in = command(&server);
     burn_in.current_dir(&folder).args(["--burn-in", "1h", "-o", "page.html"]);
-    // SAFETY: one system call. A shell's background jobs, as these tests may be, ignore the signal.
-    unsafe { burn_in.pre_exec(|| Ok(_ = signal(Signal::SIGINT, SigHandler::SigDfl)?)) };
-    let mut running = burn_in.spawn().unwrap();
+    let mut running = ending_on(Signal::SIGINT, &mut burn_in).spawn().unwrap();
     eventually("the load runs", || !host.calls("memory_speed").is_empty());
     kill(Pid::from_raw(running.id() as i32), Signal::SIGINT).unwrap();
     assert!(!running.wait().unwrap().success());

@@ -11,6 +11,8 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU16, AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::{SigHandler, Signal, signal};
+
 pub const NOBODY: u32 = 65534;
 
 static SCRATCH: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -90,6 +92,12 @@ pub fn as_server_user(program: impl AsRef<Path>) -> Command {
         command.uid(NOBODY).gid(NOBODY);
     }
     command
+}
+
+/// For a program that a test ends with this signal. Under `nohup` or in a shell's background it would ignore it.
+pub fn ending_on(ending: Signal, command: &mut Command) -> &mut Command {
+    // SAFETY: one system call.
+    unsafe { command.pre_exec(move || Ok(_ = signal(ending, SigHandler::SigDfl)?)) }
 }
 
 /// Its standard output. It must succeed.

@@ -7,7 +7,7 @@ use std::thread;
 use harness::host::{Host, uuid};
 use harness::processes::descendants;
 use harness::server::Server;
-use harness::workspace::{built, eventually, is_alive, new_folder};
+use harness::workspace::{built, ending_on, eventually, is_alive, new_folder};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use serde_json::json;
@@ -70,8 +70,8 @@ fn closing_the_terminal_of_gpu_report_ends_its_load() {
     let (host, server) = server(1);
     host.set("trace", true);
     let mut report = server.tool(built("gpu-report").to_str().unwrap());
-    let mut report =
-        report.args(["--burn-in", "1h", "-o"]).arg(new_folder().join("page.html")).process_group(0).spawn().unwrap();
+    report.args(["--burn-in", "1h", "-o"]).arg(new_folder().join("page.html")).process_group(0);
+    let mut report = ending_on(Signal::SIGHUP, &mut report).spawn().unwrap();
     await_load(&host);
     killpg(Pid::from_raw(report.id() as i32), Signal::SIGHUP).unwrap();
     report.wait().unwrap();
